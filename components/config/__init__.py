@@ -1,0 +1,44 @@
+"""The stack file as frozen models, and the one way from what an operator wrote to them."""
+
+from .certificates import (
+    CertificateSettings,
+    ClientCertificate,
+    Generation,
+    KeyPair,
+    NamedCertificate,
+    Rotate,
+    ServiceCertificate,
+)
+from .files import File
+from .flags import Flags
+from .hosts import HostSettings, Role, Runtime, Ssh
+from .models import Backup, Settings, Upgrade
+from .network import Balancer, Endpoint, Network, Proxy
+from .products import Client, Sources
+from .version import Version
+
+__all__ = [
+    "Backup",
+    "Balancer",
+    "CertificateSettings",
+    "Client",
+    "ClientCertificate",
+    "Endpoint",
+    "File",
+    "Flags",
+    "Generation",
+    "HostSettings",
+    "KeyPair",
+    "NamedCertificate",
+    "Network",
+    "Proxy",
+    "Role",
+    "Rotate",
+    "Runtime",
+    "ServiceCertificate",
+    "Settings",
+    "Sources",
+    "Ssh",
+    "Upgrade",
+    "Version",
+]

@@ -1,0 +1,49 @@
+"""Flags that pass through to the programs."""
+
+import re
+from collections.abc import Mapping
+from typing import Annotated
+
+from pydantic import AfterValidator, BeforeValidator, Field
+
+from .base import Model, as_line, as_text, shown
+
+Scalar = str | float | bool
+
+
+def flag_name(text: str) -> str:
+    # Kubernetes reads _ in a flag's name as -, which would otherwise be a way around the owned flags.
+    name = text.strip().lstrip("-").lower().replace("_", "-")
+    if not re.fullmatch(r"[a-z0-9][a-z0-9.-]{0,127}", name):
+        raise ValueError("is not a flag's name; write each flag as NAME: VALUE")
+    return name
+
+
+def _values(value: object) -> tuple[str, ...] | None:
+    if value is None:
+        return None
+    items = value if isinstance(value, list | tuple) else [value]
+    if any(isinstance(item, Mapping | list | tuple) or item is None for item in items):
+        raise ValueError(f"expected a value, a list of values or null, found {shown(value)} that is none of these")
+    texts = tuple(map(as_text, items))
+    if any(re.search(r"[\x00\r\n]", text) or len(text) > 32768 for text in texts):
+        raise ValueError("a flag's value must be one line of at most 32,768 characters, with no NUL")
+    return texts or None
+
+
+FlagName = Annotated[str, BeforeValidator(lambda value: flag_name(as_line(value)))]
+FlagValues = Annotated[
+    tuple[str, ...] | None, BeforeValidator(_values, json_schema_input_type=Scalar | list[Scalar] | None)
+]
+FlagSet = Annotated[dict[FlagName, FlagValues], AfterValidator(lambda flags: dict(sorted(flags.items())))]
+
+
+class Flags(Model):
+    """Each maps a name without dashes to its values in the order given, or to None to drop our default."""
+
+    apiserver: FlagSet = Field(default_factory=dict, description="Flags of kube-apiserver.", repr=False)
+    controller_manager: FlagSet = Field(
+        default_factory=dict, description="Flags of kube-controller-manager.", repr=False
+    )
+    scheduler: FlagSet = Field(default_factory=dict, description="Flags of kube-scheduler.", repr=False)
+    etcd: FlagSet = Field(default_factory=dict, description="Flags of etcd.", repr=False)

@@ -1,0 +1,97 @@
+"""The hosts, and how to log in to them."""
+
+import posixpath
+import re
+from typing import Annotated, Literal, Self, get_args
+
+from pydantic import BeforeValidator, Field
+
+from .addresses import Address, DnsName, Port, bracketed, parse_ip, split_port
+from .base import AS_SET, Model, line, one_of, shown
+
+Role = Literal["master", "etcd", "balancer", "client"]
+Runtime = Literal["native", "container"]
+
+
+def _user(text: str) -> str:
+    if text.startswith("-") or re.search(r"[\s:,/]", text):
+        raise ValueError(f"{shown(text)} is not a user name")
+    return text
+
+
+def _ssh_host(text: str) -> str:
+    """Keeps a name's case, since it may be an alias that OpenSSH's config matches exactly."""
+    if canonical := parse_ip(text):
+        return canonical
+    if not re.fullmatch(r"\w[\w.-]*", text, re.ASCII):
+        raise ValueError(f"{shown(text)} is not a host name or an IP address")
+    return text
+
+
+def _hop(text: str) -> str:
+    user, at, rest = text.strip().removeprefix("ssh://").rpartition("@")
+    if ":" in user or (at and not user):
+        raise ValueError("write each hop as [USER@]HOST[:PORT], with no password")
+    host, port = split_port(rest)
+    return f"{_user(user)}{at}{bracketed(_ssh_host(host))}" + (f":{port}" if port else "")
+
+
+def _bastion(text: str) -> str:
+    return "none" if text.lower() == "none" else ",".join(map(_hop, text.split(",")))
+
+
+def _path(text: str) -> str:
+    return re.sub(r"^//", "/", posixpath.normpath(text))
+
+
+def _key_path(value: object) -> object:
+    if isinstance(value, str) and ("-----BEGIN" in value or re.match(r"(ssh|ecdsa)-\S+ AAAA", value)):
+        raise ValueError("takes the path of a private key file, not a key itself")
+    return value
+
+
+LocalPath = Annotated[str, line(_path)]
+Roles = Annotated[tuple[Annotated[Role, one_of(*get_args(Role))], ...], AS_SET]
+RuntimeName = Annotated[Runtime, one_of(*get_args(Runtime))]
+
+
+class Ssh(Model):
+    """What is left unset comes from OpenSSH's client config. A path keeps its `~`: expand it when it is used."""
+
+    host: Annotated[str, line(_ssh_host)] | None = Field(
+        None, description="Name or address to connect to, if not the host's `address`. Only valid on a host."
+    )
+    user: Annotated[str, line(_user)] | None = Field(
+        None, description="Login user: root, or one with passwordless sudo."
+    )
+    port: Port | None = Field(None, description="Port of sshd.")
+    key: Annotated[LocalPath, BeforeValidator(_key_path)] | None = Field(
+        None, description="Path of a private key file."
+    )
+    known_hosts: LocalPath | None = Field(None, description="Path of the file that host keys are checked against.")
+    bastion: Annotated[str, line(_bastion)] | None = Field(
+        None, description="Jump host as `[USER@]HOST[:PORT]`, with commas between several hops. `none` turns it off."
+    )
+    config: LocalPath | None = Field(
+        None, description="Path of an OpenSSH client config, to use instead of `~/.ssh/config`."
+    )
+
+    def over(self, defaults: Self) -> Self:
+        """These settings, with `defaults` wherever they are unset."""
+        return defaults.model_copy(update={name: value for name, value in self if value is not None})
+
+
+class HostSettings(Model):
+    name: DnsName = Field(description="The host's name in the cluster and in previews.")
+    address: Address = Field(description="The IP address at which the other hosts reach this one.")
+    roles: Roles = Field(description="What runs on it.")
+    ssh: Ssh = Field(default_factory=Ssh, description="Overrides `ssh`, key by key. It also takes `host`.")
+    connection: Annotated[Literal["ssh", "local"], one_of("ssh", "local")] = Field(
+        "ssh", description="`local` runs on this machine instead of over SSH."
+    )
+    root: LocalPath | None = Field(
+        None,
+        description="A folder that stands for the host's `/`. Services are then plain processes of the connecting "
+        "user that listen on `address` alone, so that several hosts can share a machine.",
+    )
+    runtime: RuntimeName | None = Field(None, description="Overrides `runtime`.")

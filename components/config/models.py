@@ -1,0 +1,128 @@
+"""The stack file as a whole. Its larger sections have modules of their own."""
+
+import re
+import uuid
+from collections.abc import Iterable
+from typing import Annotated, Self
+
+from pydantic import AfterValidator, Field
+
+from .base import NUMBER, Model, Text, line, shown, sorted_by
+from .certificates import CertificateSettings, Rotate
+from .files import File
+from .flags import Flags
+from .hosts import HostSettings, Role, RuntimeName, Ssh
+from .network import Balancer, EndpointText, Network, Proxy
+from .products import Client, EtcdVersion, KubernetesVersion, SourceOrSources, Sources
+
+
+def _cluster_id(text: str) -> str:
+    try:
+        return str(uuid.UUID(text))
+    except ValueError:
+        raise ValueError(f"{shown(text)} is not a cluster id; copy the UUID from the output clusterId") from None
+
+
+def _schedule(text: str) -> str:
+    """Only systemd can judge an expression in full; this catches cron lines and misspelt words."""
+    words = text.split()
+    shorthands = "minutely hourly daily weekly monthly quarterly semiannually yearly annually"
+    if words[0].lower() in shorthands.split():
+        words[0] = words[0].lower()
+    elif not re.match(r"(?i)(mon|tue|wed|thu|fri|sat|sun)|[\d*][\d*,./~]*[-:~]", text):
+        words = []
+    if not 1 <= len(words) <= 4 or not re.fullmatch(r"[\w *,./:~+-]+", text, re.ASCII):
+        raise ValueError(
+            f"{shown(text)} is not a systemd calendar expression; write hourly, daily or one like '*-*-* 03:00'"
+        )
+    return " ".join(words)
+
+
+def _command(text: str) -> str:
+    if "\x00" in text or len(text) > 65536:
+        raise ValueError("must be at most 65,536 characters, with no NUL")
+    return text
+
+
+class Upgrade(Model):
+    shutdown_delay_seconds: Annotated[int, Field(ge=0, le=3600), NUMBER] = Field(
+        5, description="How long a stopping API server keeps serving while it reports that it is not ready."
+    )
+
+
+class Backup(Model):
+    schedule: Annotated[str, line(_schedule)] | None = Field(
+        None, description="When to back up: `hourly`, `daily` or any systemd `OnCalendar` expression."
+    )
+    keep: Annotated[int, Field(ge=1, le=100_000), NUMBER] = Field(24, description="How many backups a host keeps.")
+    after: Annotated[Text, AfterValidator(_command)] | None = Field(
+        None, description="A shell command that takes each backup off the host.", repr=False
+    )
+
+
+class Settings(Model):
+    """Made by `resolve`, which reads the files that settings name and judges them as a whole."""
+
+    kubernetes: KubernetesVersion = Field(description="Exact version of Kubernetes, 1.30.0 or later.")
+    etcd: EtcdVersion | None = Field(
+        None,
+        description="Exact version of etcd, 3.4 to 3.7. Default: upstream's pairing when the cluster is founded; "
+        "a default never upgrades it.",
+    )
+    source: SourceOrSources = Field(
+        default_factory=Sources,
+        description="Where binaries come from: `release`, `conda-forge`, a mirror's URL, a folder, "
+        "`oci://REFERENCE` or `oci-archive:PATH`. One value, or one for each product.",
+    )
+    runtime: RuntimeName = Field("native", description="Whether services run as plain binaries or in containers.")
+    endpoint: EndpointText | None = Field(
+        None,
+        description="`HOST[:PORT]` at which clients reach the API; the port defaults to 6443. "
+        "Default: the balancer's address, else one master's.",
+    )
+    protect: bool = Field(
+        True,
+        description="Refuses `pulumi destroy`. Default: true, unless every host has a `root`.",
+        json_schema_extra={"default": None},
+    )
+    upgrade: Upgrade = Field(default_factory=Upgrade, description="How services are restarted.")
+    balancer: Balancer = Field(default_factory=Balancer, description="For the hosts with the role `balancer`.")
+    network: Network = Field(default_factory=Network, description="The cluster's own ranges. Fixed once installed.")
+    proxy: Proxy = Field(default_factory=Proxy, description="The proxy that the hosts use.")
+    ssh: Ssh = Field(default_factory=Ssh, description="How to log in. What is unset comes from `~/.ssh/config`.")
+    hosts: Annotated[tuple[HostSettings, ...], sorted_by("name")] = Field(
+        description="The machines: at most 1,000, with at least one master and 1 to 9 etcd members."
+    )
+    clients: Annotated[tuple[Client, ...], sorted_by("name")] = Field(
+        default_factory=lambda: (Client(name="kubectl"),),
+        description="Command-line clients for master and client hosts. Default: kubectl, at the cluster's version.",
+    )
+    certificates: CertificateSettings = Field(
+        default_factory=CertificateSettings, description="Lifetimes, more names, and your own certificates."
+    )
+    rotate: Rotate = Field(default_factory=Rotate, description="The generations of the cluster's keys.")
+    adopt: Annotated[str, line(_cluster_id)] | None = Field(
+        None, description="The id of a running cluster to take over, which this stack's state does not know."
+    )
+    flags: Flags = Field(default_factory=Flags, description="More flags for each program, by name.")
+    files: Annotated[tuple[File, ...], sorted_by("path")] = Field(
+        (), description="Files to put on hosts, of at most 1 MiB each. A change restarts the masters in turn."
+    )
+    backup: Backup = Field(default_factory=Backup, description="Scheduled backups.")
+
+    def with_role(self, *roles: Role) -> tuple[HostSettings, ...]:
+        """The hosts that have any of these roles."""
+        return tuple(host for host in self.hosts if any(role in host.roles for role in roles))
+
+    def only(self, hosts: Iterable[HostSettings | str]) -> Self:
+        """The same settings with just these of its hosts, given as themselves or by name."""
+        names = {host if isinstance(host, str) else host.name for host in hosts}
+        return self.model_copy(update={"hosts": tuple(host for host in self.hosts if host.name in names)})
+
+    def to_json(self) -> str:
+        """The form kept in state: equal settings give equal text. It holds secrets."""
+        return self.model_dump_json(exclude_defaults=True)
+
+    @classmethod
+    def from_json(cls, text: str) -> Self:
+        return cls.model_validate_json(text)

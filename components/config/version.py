@@ -1,0 +1,25 @@
+"""An exact release number."""
+
+import re
+from dataclasses import dataclass
+from typing import Self
+
+_EXACT = re.compile(r"[vV]?(\d{1,4})\.(\d{1,4})\.(\d{1,4})", re.ASCII)
+
+
+@dataclass(frozen=True, order=True)
+class Version:
+    major: int
+    minor: int
+    patch: int
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        """Reads `1.34.3` or `v1.34.3`. Anything looser is a ValueError."""
+        match = _EXACT.fullmatch(text.strip())
+        if not match:
+            raise ValueError(f"{text!r} is not an exact version, such as 1.34.3")
+        return cls(*map(int, match.groups()))
+
+    def __str__(self) -> str:
+        return f"{self.major}.{self.minor}.{self.patch}"
