@@ -1,0 +1,46 @@
+"""What is asked of a source, and what it gives."""
+
+import re
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from pathlib import Path
+
+Progress = Callable[[str], None]
+
+# Go's name for an architecture, and the kernel's.
+MACHINES = {"amd64": "x86_64", "arm64": "aarch64"}
+
+
+@dataclass(frozen=True)
+class Wanted:
+    name: str
+    version: str | None  # None only for a client whose source fixes it
+    arch: str
+    source: str = field(repr=False)  # a mirror's URL may hold a password
+    path: str | None = None  # where it is in an image, an archive or a folder
+
+
+@dataclass(frozen=True)
+class Artifact:
+    file: Path
+    sha256: str
+    size: int
+
+
+def public(url: str) -> str:
+    """A source or URL without the parts that may be credentials: the login and the query."""
+    if url.startswith(("http://", "https://")):
+        return re.sub(r"(?<=://)[^/]*@", "", url).partition("?")[0]
+    return re.sub(r"(?<=://)[^/]*@(?=[^/]*/)", "", url)
+
+
+def nearest(version: str, versions: Iterable[str], count: int = 5) -> list[str]:
+    """The versions that an operator who asked for `version` most likely wants, oldest first."""
+
+    def numbers(text: str) -> list[int]:
+        return [int(part) for part in re.findall(r"\d+", text)]
+
+    def distance(text: str) -> list[int]:
+        return [abs(ours - theirs) for ours, theirs in zip(numbers(version), numbers(text), strict=False)]
+
+    return sorted(sorted(set(versions), key=lambda text: (distance(text), text))[:count], key=numbers)

@@ -1,0 +1,64 @@
+"""Upstream's download sites, and mirrors of them. Nothing is taken without its published checksum."""
+
+from pathlib import Path
+
+import httpx
+
+from ...errors import SlipwayError
+from . import web
+from .archives import unpack_file
+from .catalogue import BINARIES, Product
+from .checks import published_sha256
+from .model import MACHINES, Progress, Wanted, public
+
+# Object stores answer 403 for a missing file to those who may not list the bucket.
+ABSENT = (403, 404, 410)
+
+
+def fetch(wanted: Wanted, scratch: Path, progress: Progress) -> dict[str, Path]:
+    if wanted.name not in BINARIES:
+        raise SlipwayError(
+            f"only {', '.join(BINARIES)} have a known place there. "
+            "Give this client a `source` of its own: conda-forge, a folder or an image."
+        )
+    product = BINARIES[wanted.name].product
+    urls = _urls(wanted, product)
+    file = scratch / "download"
+    with web.connect(urls[0]) as client:
+        url, sha256 = _first_published(client, urls, product, wanted)
+        try:
+            web.download(client, url, file, sha256, progress)
+        except web.Declined as error:
+            raise SlipwayError(f"{error} Its checksum is there; try again, or complete the mirror.") from None
+    return unpack_file(file, public(url), wanted, scratch) if product.packed else {wanted.name: file}
+
+
+def _urls(wanted: Wanted, product: Product) -> list[str]:
+    path = product.download.format(
+        name=wanted.name, version=wanted.version, arch=wanted.arch, machine=MACHINES[wanted.arch]
+    )
+    if wanted.source == "release":
+        return [f"{product.site}/{path}"]
+    return [f"{wanted.source.rstrip('/')}/{under}{path}" for under in product.mirrored_under]
+
+
+def _first_published(client: httpx.Client, urls: list[str], product: Product, wanted: Wanted) -> tuple[str, str]:
+    findings = []
+    for url in urls:
+        folder, _, name = url.rpartition("/")
+        listing = f"{folder}/{product.checksums.format(name=name)}"
+        try:
+            document = web.read(client, listing)
+        except web.Declined as error:
+            if error.status not in ABSENT:
+                raise
+            findings.append(f"{public(listing)} answered {error.status}")
+            continue
+        try:
+            return url, published_sha256(document, name, public(listing))
+        except SlipwayError:  # another architecture's list, or a server that has a page for every path
+            findings.append(f"{public(listing)} has no digest for {name}")
+    advice = f"Check that {product.name} {wanted.version} was released for {wanted.arch}"
+    if wanted.source != "release":
+        advice += ", and that the mirror has it with its checksum file, in upstream's layout (docs/sources.md)"
+    raise SlipwayError("\n  ".join(["no such release was found.", *findings]) + f"\n{advice}.")

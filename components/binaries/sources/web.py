@@ -1,0 +1,149 @@
+"""HTTP with the operator's proxy settings and CA store, deadlines, progress, and retries of what may pass."""
+
+import hashlib
+import ipaddress
+import ssl
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import TypeVar
+from urllib.parse import urlsplit
+
+import httpx
+
+from ...errors import SlipwayError
+from .model import Progress, public
+
+T = TypeVar("T")
+
+PAUSES = (0.5, 2.0)  # between attempts
+SILENCE_SECONDS = 30.0
+DEADLINE_SECONDS = 3600.0
+DOCUMENT_LIMIT = 4 << 20
+TRANSIENT_STATUSES = {408, 429, 500, 502, 503, 504}
+
+
+class Declined(SlipwayError):
+    """The server answered, but not with the file."""
+
+    def __init__(self, response: httpx.Response) -> None:
+        self.status = response.status_code
+        self.headers = response.headers
+        advice = " Check the login for it." if self.status in (401, 403) else ""
+        super().__init__(f"{public(str(response.url))} answered {self.status} {response.reason_phrase}.{advice}")
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
+
+
+def connect(url: str) -> httpx.Client:
+    """A client for the site of `url`. No proxy could reach our loopback, so that is always asked directly."""
+    try:
+        host = urlsplit(url).hostname or ""
+        return httpx.Client(
+            verify=ssl.create_default_context(),
+            follow_redirects=True,
+            timeout=httpx.Timeout(SILENCE_SECONDS, connect=10),
+            headers={"Accept-Encoding": "identity", "User-Agent": "slipway"},
+            mounts={f"all://[{host}]" if ":" in host else f"all://{host}": None} if is_loopback(host) else {},
+        )
+    except (ValueError, ImportError, httpx.InvalidURL):  # their text may quote a password
+        raise SlipwayError(
+            "its URL, or a proxy variable (HTTPS_PROXY, HTTP_PROXY, ALL_PROXY, NO_PROXY), can't be used. "
+            "A proxy must be an http:// or https:// URL."
+        ) from None
+
+
+def read(
+    client: httpx.Client, url: str, headers: dict[str, str] | None = None, form: dict[str, str] | None = None
+) -> bytes:
+    """A small document, such as a checksum file or a manifest."""
+
+    def collect(response: httpx.Response) -> bytes:
+        body = bytearray()
+        for chunk in _chunks(response):
+            body += chunk
+            if len(body) > DOCUMENT_LIMIT:
+                raise SlipwayError(
+                    f"{public(url)} is over {DOCUMENT_LIMIT >> 20} MiB, so it is not what belongs there."
+                )
+        return bytes(body)
+
+    return _request(client, url, headers, collect, form)
+
+
+def download(
+    client: httpx.Client, url: str, file: Path, sha256: str, progress: Progress, headers: dict[str, str] | None = None
+) -> None:
+    label = public(url).rpartition("/")[2][:60]
+
+    def save(response: httpx.Response) -> str:
+        digest, reported = hashlib.sha256(), time.monotonic()
+        length = response.headers.get("Content-Length", "")
+        total = f" of {int(length) >> 20}" if length.isdecimal() else ""
+        with file.open("wb") as stream:
+            for chunk in _chunks(response):
+                stream.write(chunk)
+                digest.update(chunk)
+                if time.monotonic() - reported >= 1:
+                    reported = time.monotonic()
+                    progress(f"downloading {label}: {stream.tell() >> 20}{total} MiB")
+        return digest.hexdigest()
+
+    progress(f"downloading {label}")
+    if (found := _request(client, url, headers, save)) != sha256:
+        raise SlipwayError(
+            f"{public(url)} has the SHA-256 digest {found}, but {sha256} is published for it. It was not kept. "
+            "Try again; if it stays so, the copy on that server is damaged or was altered."
+        )
+
+
+def _chunks(response: httpx.Response) -> Iterator[bytes]:
+    deadline = time.monotonic() + DEADLINE_SECONDS
+    for chunk in response.iter_raw():
+        if time.monotonic() > deadline:
+            raise SlipwayError(
+                f"{public(str(response.url))} was still sending after {DEADLINE_SECONDS / 60:.0f} minutes. "
+                "Use a nearer mirror, or a folder."
+            )
+        yield chunk
+
+
+def _request(
+    client: httpx.Client,
+    url: str,
+    headers: dict[str, str] | None,
+    consume: Callable[[httpx.Response], T],
+    form: dict[str, str] | None = None,
+) -> T:
+    pauses = list(PAUSES)
+    while True:
+        try:
+            with client.stream("POST" if form else "GET", url, headers=headers, data=form) as response:
+                if response.status_code == 200:
+                    return consume(response)
+                if not pauses or response.status_code not in TRANSIENT_STATUSES:
+                    raise Declined(response)
+        except (httpx.HTTPError, httpx.InvalidURL) as error:
+            if not pauses or not _transient(error):
+                raise SlipwayError(_explain(url, error)) from None
+        time.sleep(pauses.pop(0))
+
+
+def _transient(error: Exception) -> bool:
+    passing = isinstance(error, httpx.TimeoutException | httpx.NetworkError | httpx.RemoteProtocolError)
+    return passing and "[SSL" not in str(error)
+
+
+def _explain(url: str, error: Exception) -> str:
+    if isinstance(error, httpx.InvalidURL):  # its text may quote a password
+        return "its URL is not valid. Write a special character in a password as a %-escape."
+    if "CERTIFICATE_VERIFY_FAILED" in str(error):
+        advice = "Add its CA to this machine's store, or name a CA bundle in SSL_CERT_FILE."
+    else:
+        advice = "Check the address, the network and the proxy variables (HTTPS_PROXY, NO_PROXY), then try again."
+    return f"{public(url)} could not be fetched: {str(error).rstrip('.') or type(error).__name__}. {advice}"
