@@ -1,0 +1,71 @@
+"""`slipway new`: a small project that installs the very Slipway that made it."""
+
+import json
+import re
+import shlex
+from importlib import metadata
+from pathlib import Path
+from typing import Annotated, Any
+from urllib.parse import unquote, urlsplit
+
+import typer
+
+from ..errors import SlipwayError
+
+DISTRIBUTION = "pulumi-slipway"
+TEMPLATE = Path(__file__).with_name("template")
+# Under their real names, Python's and git's tools would act on these two where they lie.
+RENAMED = {"__main__.py.in": "__main__.py", "gitignore.in": ".gitignore"}
+
+
+def new(directory: Annotated[Path, typer.Argument(help="A new or empty folder.")]) -> None:
+    """Start a project of your own, in which make up, make env and make down work."""
+    try:
+        if directory.exists() and (not directory.is_dir() or any(directory.iterdir())):
+            raise SlipwayError(f"{directory} exists and is not an empty folder. Name a new one. Nothing was changed.")
+        for name, text in _files(project_name(directory)).items():
+            (directory / name).parent.mkdir(parents=True, exist_ok=True)
+            (directory / name).write_text(text, encoding="utf-8")
+    except OSError as error:
+        raise SlipwayError(f"Can't make a project in {directory}: {error.strerror}. Name another folder.") from None
+    typer.echo(f"Made a project. For a cluster on this machine:\n\n    cd {shlex.quote(str(directory))}\n    make up")
+
+
+def project_name(directory: Path) -> str:
+    """Named for its folder, since two projects of one name would share their stacks in a common backend."""
+    return re.sub(r"[^A-Za-z0-9_.]+", "-", directory.resolve().name)[:100].strip("-.") or "cluster"
+
+
+def requirement(origin: dict[str, Any]) -> str:
+    """The line of requirements.txt that repeats an installation, from the installer's direct_url.json."""
+    url = origin["url"]
+    if url.startswith("file:") and not (path := Path(unquote(urlsplit(url).path))).exists():
+        raise SlipwayError(f"Slipway was installed from {path}, which is gone. Put it back, or install Slipway again.")
+    if vcs := origin.get("vcs_info"):
+        url = f"{vcs['vcs']}+{url}@{vcs['commit_id']}"
+    if subdirectory := origin.get("subdirectory"):
+        url += f"#subdirectory={subdirectory}"
+    return f"--editable {url}" if origin.get("dir_info", {}).get("editable") else f"{DISTRIBUTION} @ {url}"
+
+
+def _origin() -> dict[str, Any]:
+    # A checkout's own egg-info may be found too, and records no origin.
+    for distribution in metadata.distributions(name=DISTRIBUTION):
+        if text := distribution.read_text("direct_url.json"):
+            return dict(json.loads(text))
+    raise SlipwayError(
+        "This Slipway does not record where it was installed from, so a new project could not install it. "
+        "Install it again from a wheel's path, a git URL or a checkout."
+    )
+
+
+def _files(project: str) -> dict[Path, str]:
+    files = {
+        path.relative_to(TEMPLATE).with_name(RENAMED.get(path.name, path.name)): path.read_text(encoding="utf-8")
+        for path in TEMPLATE.rglob("*")
+        if path.is_file()
+    }
+    manifest = Path("Pulumi.yaml")
+    files[manifest] = files[manifest].replace("name: slipway", f'name: "{project}"', 1)
+    files[Path("requirements.txt")] = requirement(_origin()) + "\n"
+    return files

@@ -1,0 +1,49 @@
+"""python -m pulumi_slipway.workspace {setup,env,up,down} [--stack NAME], run in a project's folder."""
+
+import argparse
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+from ..errors import SlipwayError
+from .environment import as_shell
+from .layout import LOCAL, Workspace
+from .setup import set_up
+from .stack import Stack, with_passphrase
+
+
+def run(command: str, stack: str) -> None:
+    workspace = Workspace(Path.cwd())
+    if not (workspace.root / "Pulumi.yaml").exists():
+        raise SlipwayError(f"{workspace.root} has no Pulumi.yaml. Go to a project's folder, or run: slipway new DIR")
+    if not re.fullmatch(r"(\w[\w.-]{0,99}/){0,2}\w[\w.-]{0,99}", stack, re.ASCII):
+        raise SlipwayError(f"STACK is {stack!r}, but a stack's name is up to 100 letters, digits, '-', '_' and '.'.")
+    variables = set_up(workspace, stack, os.environ)
+    match command:
+        case "env":
+            print(as_shell(variables, os.environ))
+        case "up":
+            Stack(workspace, stack, with_passphrase(stack, variables)).up()
+        case "down":
+            Stack(workspace, stack, with_passphrase(stack, variables)).down()
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m pulumi_slipway.workspace")
+    parser.add_argument("command", choices=["setup", "env", "up", "down"])
+    parser.add_argument("--stack", default=LOCAL)
+    arguments = parser.parse_args()
+    try:
+        run(arguments.command, arguments.stack)
+    except (SlipwayError, OSError) as error:
+        sys.exit(f"error: {error}")
+    except subprocess.CalledProcessError:
+        sys.exit(1)  # Pulumi has said why.
+    except KeyboardInterrupt:
+        sys.exit(130)
+
+
+if __name__ == "__main__":
+    main()

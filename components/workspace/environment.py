@@ -1,0 +1,76 @@
+"""The environment in which Pulumi runs: the operator's own, with our defaults in the gaps."""
+
+import json
+import os
+import shlex
+from collections.abc import Mapping
+from pathlib import Path
+
+from . import passphrase
+from .layout import Workspace, read_yaml
+
+BACKEND = "PULUMI_BACKEND_URL"
+PASSPHRASE_FILE = "PULUMI_CONFIG_PASSPHRASE_FILE"
+# Names the project whose `make env` a shell last took, so that its defaults are not mistaken for choices.
+ORIGIN = "SLIPWAY_WORKSPACE"
+
+QUIET = {
+    "PULUMI_SKIP_UPDATE_CHECK": "true",
+    "PULUMI_DISABLE_AUTOMATIC_PLUGIN_ACQUISITION": "true",
+}
+
+
+def environment(workspace: Workspace, stack: str, inherited: Mapping[str, str]) -> dict[str, str]:
+    """The whole environment for running Pulumi on this stack."""
+    result = {**QUIET, **_operators_own(inherited), ORIGIN: str(workspace.root)}
+    ours = _folders(workspace)
+    others = [folder for folder in result.get("PATH", os.defpath).split(os.pathsep) if folder not in ours]
+    result["PATH"] = os.pathsep.join([*ours, *others])
+    if not _has_login(workspace, result):
+        result[BACKEND] = backend_url(workspace)
+    if not has_passphrase(result) and passphrase.fits(workspace, stack):
+        result[PASSPHRASE_FILE] = str(workspace.passphrase)
+    return result
+
+
+def as_shell(wanted: Mapping[str, str], inherited: Mapping[str, str]) -> str:
+    """The POSIX shell commands that turn one environment into the other."""
+    unset = [f"unset {name};" for name in inherited if name not in wanted]
+    export = [f"export {name}={shlex.quote(value)};" for name, value in wanted.items() if inherited.get(name) != value]
+    return "\n".join([*unset, *export])
+
+
+def backend_url(workspace: Workspace) -> str:
+    return workspace.state.as_uri()
+
+
+def has_passphrase(variables: Mapping[str, str]) -> bool:
+    # To Pulumi, an empty passphrase is a passphrase.
+    return "PULUMI_CONFIG_PASSPHRASE" in variables or bool(variables.get(PASSPHRASE_FILE))
+
+
+def _folders(workspace: Workspace) -> list[str]:
+    return [str(workspace.pulumi.parent), str(workspace.kubectl.parent), str(workspace.root / ".venv" / "bin")]
+
+
+def _operators_own(inherited: Mapping[str, str]) -> dict[str, str]:
+    if ORIGIN not in inherited:
+        return dict(inherited)
+    earlier = Workspace(Path(inherited[ORIGIN]))
+    defaults = {BACKEND: backend_url(earlier), PASSPHRASE_FILE: str(earlier.passphrase)}
+    return {name: value for name, value in inherited.items() if defaults.get(name) != value}
+
+
+def _has_login(workspace: Workspace, variables: Mapping[str, str]) -> bool:
+    if variables.get(BACKEND) or variables.get("PULUMI_ACCESS_TOKEN"):
+        return True
+    if read_yaml(workspace.root / "Pulumi.yaml").get("backend"):
+        return True
+    folder = variables.get("PULUMI_CREDENTIALS_PATH") or variables.get("PULUMI_HOME")
+    credentials = Path(folder or Path(variables.get("HOME") or Path.home(), ".pulumi"), "credentials.json")
+    try:
+        return bool(json.loads(credentials.read_bytes()).get("current"))
+    except FileNotFoundError:
+        return False
+    except (OSError, ValueError):
+        return True  # It may hold a login, and Pulumi will say what is wrong with it.

@@ -1,0 +1,42 @@
+"""The random passphrase that encrypts a project's secrets when the operator has chosen nothing else."""
+
+import base64
+import hashlib
+import secrets
+
+from .layout import Workspace, read_yaml, write_private
+
+
+def create(workspace: Workspace) -> None:
+    if not workspace.passphrase.exists():
+        write_private(workspace.passphrase, secrets.token_urlsafe(32).encode())
+
+
+def fits(workspace: Workspace, stack: str) -> bool:
+    """False when the stack's file has a salt made with another passphrase, for which Pulumi must be free to ask."""
+    salt = read_yaml(workspace.stack_file(stack)).get("encryptionsalt")
+    if not salt:
+        return True
+    if not workspace.passphrase.exists():
+        return False
+    passphrase = workspace.passphrase.read_bytes().strip()
+    # Deriving the key is slow by design, so each verdict is kept.
+    verdict = workspace.private / "salts" / hashlib.sha256(passphrase + str(salt).encode()).hexdigest()
+    if not verdict.exists():
+        verdict.parent.mkdir(mode=0o700, exist_ok=True)
+        write_private(verdict, b"fits" if _opens(passphrase, str(salt)) else b"other")
+    return verdict.read_bytes() == b"fits"
+
+
+def _opens(passphrase: bytes, salt: str) -> bool:
+    """Pulumi's salt is `v1:SALT:v1:NONCE:TEXT`, where only the right passphrase decrypts TEXT."""
+    from cryptography.exceptions import InvalidTag
+    from cryptography.hazmat.primitives.ciphers.aead import AESGCM
+
+    try:
+        _, seed, _, nonce, text = salt.split(":")
+        key = hashlib.pbkdf2_hmac("sha256", passphrase, base64.b64decode(seed), 1_000_000)
+        AESGCM(key).decrypt(base64.b64decode(nonce), base64.b64decode(text), None)
+    except (ValueError, InvalidTag):
+        return False
+    return True

@@ -1,0 +1,42 @@
+"""Everything a project needs before Pulumi can run. Each part skips itself when done, and may be killed."""
+
+import compileall
+import re
+from collections.abc import Mapping
+from pathlib import Path
+
+from . import passphrase, tools
+from .environment import BACKEND, backend_url, environment, has_passphrase
+from .layout import LOCAL, Workspace, write_private
+
+
+def set_up(workspace: Workspace, stack: str, inherited: Mapping[str, str]) -> dict[str, str]:
+    """Returns the environment in which to run Pulumi."""
+    with workspace.locked():
+        workspace.state.mkdir(mode=0o700, exist_ok=True)
+        passphrase.create(workspace)
+        _copy_local_stack(workspace)
+        _drop_orphaned_salt(workspace, environment(workspace, LOCAL, inherited))
+        tools.install_pulumi(workspace)
+        tools.install_kubectl(workspace, stack)
+    # pip compiles what it installs, but not an editable checkout.
+    compileall.compile_dir(Path(__file__).parents[1], quiet=2)
+    return environment(workspace, stack, inherited)
+
+
+def _copy_local_stack(workspace: Workspace) -> None:
+    """Pulumi writes a salt into the stack's file, so it gets an untracked copy."""
+    copy = workspace.stack_file(LOCAL)
+    if workspace.local_template.exists() and not copy.exists():
+        write_private(copy, workspace.local_template.read_bytes())
+
+
+def _drop_orphaned_salt(workspace: Workspace, variables: Mapping[str, str]) -> None:
+    """Deleting .slipway takes the local stack's state and passphrase, and leaves a salt that guards nothing."""
+    has_state = any(workspace.state.glob(f".pulumi/stacks/*/{LOCAL}.json*"))
+    if has_state or has_passphrase(variables) or variables.get(BACKEND) != backend_url(workspace):
+        return
+    file = workspace.stack_file(LOCAL)
+    content = file.read_bytes()
+    if b"secure" not in content:
+        write_private(file, re.sub(rb"(?m)^encryptionsalt:.*\n?", b"", content))
