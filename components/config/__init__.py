@@ -15,6 +15,7 @@ from .hosts import HostSettings, Role, Runtime, Ssh
 from .models import Backup, Settings, Upgrade
 from .network import Balancer, Endpoint, Network, Proxy
 from .products import Client, Sources
+from .resolving import from_pulumi, resolve, warnings
 from .version import Version
 
 __all__ = [
@@ -41,4 +42,7 @@ __all__ = [
     "Ssh",
     "Upgrade",
     "Version",
+    "from_pulumi",
+    "resolve",
+    "warnings",
 ]

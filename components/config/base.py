@@ -4,10 +4,14 @@ import difflib
 import json
 import re
 from collections.abc import Callable, Iterable, Mapping
+from pathlib import PurePath
 from typing import Annotated, Any
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, model_validator
 from pydantic.alias_generators import to_camel
+
+MASK = "[secret]"
+_REWRITTEN_DATE = re.compile(r"\d{4}-\d\d-\d\d \d\d:\d\d:[\d.]+ [+-]\d{4} \S+")
 
 
 class Model(BaseModel):
@@ -38,7 +42,7 @@ def shown(value: object) -> str:
     if isinstance(value, list | tuple):
         return "a list"
     text = str(value)
-    if len(text) > 160 or "\n" in text or "-----" in text or re.search(r":.*@", text):
+    if len(text) > 160 or "\n" in text or "-----" in text or re.search(r":.*@|^[A-Za-z0-9+/]{40,}=*$", text):
         return "the value"
     return repr(value) if isinstance(value, str) else json.dumps(value, default=str)
 
@@ -52,7 +56,7 @@ def nearest(word: object, choices: Iterable[str]) -> str | None:
 def suggestion(word: object, choices: Iterable[str]) -> str:
     choices = list(choices)
     close = nearest(word, choices)
-    return f"did you mean {close}?" if close else f"use one of {', '.join(choices)}"
+    return f"did you mean {close}?" if close else f"the choices are: {', '.join(choices)}"
 
 
 def as_text(value: object) -> str:
@@ -61,11 +65,15 @@ def as_text(value: object) -> str:
         return "true" if value else "false"
     if isinstance(value, float):
         return str(int(value)) if value.is_integer() else repr(value)
+    if isinstance(value, PurePath):
+        return str(value)
     if not isinstance(value, str | int):
         raise ValueError(f"expected text, found {shown(value)}")
     text = str(value)
     if re.search("[\ud800-\udfff]", text):
         raise ValueError("is not valid Unicode text")
+    if _REWRITTEN_DATE.fullmatch(text):
+        raise ValueError("is an unquoted date, which Pulumi rewrites; put it in quotes")
     return text
 
 

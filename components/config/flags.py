@@ -15,16 +15,17 @@ def flag_name(text: str) -> str:
     # Kubernetes reads _ in a flag's name as -, which would otherwise be a way around the owned flags.
     name = text.strip().lstrip("-").lower().replace("_", "-")
     if not re.fullmatch(r"[a-z0-9][a-z0-9.-]{0,127}", name):
-        raise ValueError("is not a flag's name; write each flag as NAME: VALUE")
+        start = re.split(r"[=\s]", text.strip())[0]  # What follows may be a secret.
+        raise ValueError(f"the key that starts {shown(start)} is not a flag's name; write each as NAME: VALUE")
     return name
 
 
 def _values(value: object) -> tuple[str, ...] | None:
-    if value is None:
+    if value is None or value == "null":  # `pulumi config set` can only write the word.
         return None
     items = value if isinstance(value, list | tuple) else [value]
     if any(isinstance(item, Mapping | list | tuple) or item is None for item in items):
-        raise ValueError(f"expected a value, a list of values or null, found {shown(value)} that is none of these")
+        raise ValueError("expected a value, a flat list of values, or null")
     texts = tuple(map(as_text, items))
     if any(re.search(r"[\x00\r\n]", text) or len(text) > 32768 for text in texts):
         raise ValueError("a flag's value must be one line of at most 32,768 characters, with no NUL")

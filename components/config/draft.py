@@ -1,0 +1,234 @@
+"""Validates settings key by key, so that one bad value hides no other error.
+
+What could not be read, because it is wrong or encrypted, is a gap in the draft. A rule that runs into a gap is
+skipped, and every other rule is still judged.
+"""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import cache
+from typing import Annotated, Any, get_args, get_origin
+
+from pydantic import TypeAdapter, ValidationError
+from pydantic.fields import FieldInfo
+from pydantic_core import ErrorDetails
+
+from .base import MASK, Model, nearest, shown, suggestion
+from .files import File
+from .flags import Flags, flag_name
+from .products import Sources
+
+PREFIX = "slipway:"
+MAX_ITEMS = 1000
+
+_EXPECTED = {"int": "a whole number", "float": "a number", "finite": "a number", "bool": "true or false"}
+_EXPECTED |= {"tuple": "a list, such as [a, b]", "dict": "a mapping"}
+
+
+class Encrypted:
+    """Stands for a `secure:` value, which only Pulumi can read."""
+
+
+class Gap(Exception):
+    """A value was asked for that could not be read."""
+
+
+@dataclass
+class Findings:
+    errors: list[str] = field(default_factory=list)
+    encrypted: list[str] = field(default_factory=list)
+
+    def add(self, where: str, problem: str) -> None:
+        self.errors.append(f"{where}: {problem}")
+
+
+class Draft:
+    """A model's values while they are judged: lists are still in the file's order."""
+
+    def __init__(self, model: type[Model], where: str, findings: Findings) -> None:
+        self.model, self.where, self.findings = model, where, findings
+        self.values: dict[str, Any] = {}
+        self.given: set[str] = set()
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in self.model.model_fields:
+            raise AttributeError(name)
+        if name not in self.values:
+            raise Gap
+        return self.values[name]
+
+    def at(self, name: str) -> str:
+        """The path in the file of one of its fields."""
+        return self.at_key(self.model.model_fields[name].alias or name)
+
+    def at_key(self, key: object) -> str:
+        text = str(key) if shown(key) in (f"'{key}'", str(key)) else shown(key)
+        return f"{self.where}.{text}" if self.where else PREFIX + text
+
+    def refuse(self, name: str, problem: str) -> None:
+        self.findings.add(self.at(name), problem)
+
+    @contextmanager
+    def judging(self, name: str) -> Iterator[None]:
+        """A ValueError inside is an error of that field, which is a gap from then on. A gap ends the block."""
+        try:
+            yield
+        except Gap:
+            pass
+        except ValueError as error:
+            self.refuse(name, str(error))
+            self.values.pop(name, None)
+
+    def plain(self) -> dict[str, object]:
+        """The values, as input for the model."""
+        values = {name: _plain(value) for name, value in self.values.items()}
+        if self.model is File:
+            values["mode"] = f"{self.mode:04o}"  # A number would be read as YAML's again.
+        return values
+
+
+def _plain(value: object) -> object:
+    if isinstance(value, tuple):
+        return tuple(map(_plain, value))
+    return value.plain() if isinstance(value, Draft) else value
+
+
+def submodel(annotation: object) -> type[Model] | None:
+    """The model in `M`, `M | None` or `tuple[M, ...]`."""
+    options = (annotation, *get_args(annotation))
+    return next((one for one in options if isinstance(one, type) and issubclass(one, Model)), None)
+
+
+def draft(model: type[Model], raw: object, where: str, findings: Findings) -> Draft:
+    result = Draft(model, where, findings)
+    if isinstance(raw, Encrypted):
+        findings.encrypted.append(where)
+    elif not isinstance(raw, Mapping):
+        keys = ", ".join(list(_keys(model))[:3])
+        found = "a list" if isinstance(raw, list | tuple) else "a single value"
+        findings.add(where, f"expected a mapping with keys such as {keys}, found {found}")
+    elif len(raw) > MAX_ITEMS:
+        findings.add(where or PREFIX, f"has {len(raw):,} keys; at most {MAX_ITEMS:,} are read")
+    else:
+        _fill(result, raw)
+    return result
+
+
+@cache
+def _keys(model: type[Model]) -> dict[str, str]:
+    return {info.alias or name: name for name, info in model.model_fields.items()}
+
+
+def _fill(result: Draft, raw: Mapping[Any, object]) -> None:
+    keys = _keys(result.model)
+    unknown = [key for key in raw if key not in keys]
+    for key in unknown:
+        result.findings.add(result.at_key(key), f"unknown key; {suggestion(key, keys)}")
+    misspelt = {nearest(key, keys) for key in unknown}
+    for key, name in keys.items():
+        info, value = result.model.model_fields[name], raw.get(key)
+        # An empty root must not come to mean the machine's own /.
+        if value is not None and (value != "" or name in ("content", "root")):
+            result.given.add(name)
+            _read(result, name, value)
+        elif key in misspelt:
+            continue
+        elif info.is_required():
+            result.refuse(name, "is required")
+        else:
+            result.values[name] = _default(result, name, info)
+
+
+def _default(parent: Draft, name: str, info: FieldInfo) -> object:
+    model = submodel(info.annotation)
+    if model and not get_args(info.annotation):
+        return draft(model, {}, parent.at(name), parent.findings)
+    value = info.get_default(call_default_factory=True)
+    if model and value:
+        return tuple(draft(model, item.model_dump(), parent.at(name), parent.findings) for item in value)
+    return value
+
+
+def _read(parent: Draft, name: str, value: object) -> None:
+    where, findings = parent.at(name), parent.findings
+    annotation = parent.model.model_fields[name].annotation
+    model = submodel(annotation)
+    if isinstance(value, Encrypted):
+        findings.encrypted.append(where)
+    elif isinstance(value, list | tuple | Mapping) and len(value) > MAX_ITEMS:
+        findings.add(where, f"has {len(value):,} entries; the limit is {MAX_ITEMS:,}")
+    elif model is None:
+        _read_value(parent, name, value)
+    elif model is Sources and isinstance(value, str):
+        parent.values[name] = _one_source(value, where, findings)
+    elif get_origin(annotation) is not tuple:
+        parent.values[name] = draft(model, value, where, findings)
+    elif isinstance(value, list | tuple):
+        parent.values[name] = tuple(draft(model, item, f"{where}[{i}]", findings) for i, item in enumerate(value))
+    else:
+        findings.add(where, "expected a list; start each item with a dash and a space")
+
+
+class _OneSource(Draft):
+    """Both products' source, written as one value: it has one path, and so one error."""
+
+    def at(self, name: str) -> str:
+        return self.where
+
+
+def _one_source(text: str, where: str, findings: Findings) -> Draft:
+    result = _OneSource(Sources, where, findings)
+    _fill(result, dict.fromkeys(_keys(Sources), text))
+    return result
+
+
+@cache
+def _adapter(model: type[Model], name: str) -> TypeAdapter[Any]:
+    info = model.model_fields[name]
+    annotated: Any = Annotated[info.annotation, *info.metadata, None]  # Annotated needs at least one extra.
+    return TypeAdapter(annotated)
+
+
+def _read_value(parent: Draft, name: str, value: object) -> None:
+    where, findings = parent.at(name), parent.findings
+    if parent.model is Flags and isinstance(value, Mapping):
+        parent.values[name] = _read_flags(parent, name, value)
+        return
+    try:
+        parent.values[name] = _adapter(parent.model, name).validate_python(value)
+    except ValidationError as failure:
+        for error in failure.errors():
+            path = where + "".join(f"[{part}]" for part in error["loc"] if isinstance(part, int))
+            if isinstance(error["input"], Encrypted):
+                findings.encrypted.append(path)
+            else:
+                findings.add(path, _explain(error, quote=parent.model.model_fields[name].repr))
+
+
+def _read_flags(parent: Draft, name: str, raw: Mapping[object, object]) -> dict[str, object]:
+    flags: dict[str, object] = {}
+    for key, value in raw.items():
+        where = parent.at(name)
+        try:
+            flag = flag_name(str(key))
+            where += f".{flag}"
+            if flag in flags:
+                raise ValueError("is given twice; to repeat a flag, give it a list of values")
+            if any(isinstance(item, Encrypted) for item in (value if isinstance(value, list) else [value])):
+                parent.findings.encrypted.append(where)
+                value = MASK
+            flags |= _adapter(Flags, name).validate_python({flag: value})
+        except ValidationError as failure:
+            parent.findings.add(where, _explain(failure.errors()[0], quote=False))
+        except ValueError as error:
+            parent.findings.add(where, str(error))
+    return flags
+
+
+def _explain(error: ErrorDetails, *, quote: bool) -> str:
+    if error["type"] == "value_error":
+        return str(error["ctx"]["error"])
+    expected = _EXPECTED.get(error["type"].split("_")[0])
+    problem = f"expected {expected}" if expected else error["msg"].replace("Input should", "must")
+    return f"{problem}, found {shown(error['input'])}" if quote else problem

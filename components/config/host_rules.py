@@ -1,0 +1,149 @@
+"""Rules about the hosts as a whole, and the addresses and ranges around them."""
+
+from contextlib import suppress
+from ipaddress import ip_address, ip_network
+from pathlib import PurePosixPath
+
+from .draft import Draft, Gap
+from .network import API_PORT
+
+MAX_MEMBERS = 9
+_PORTS = {
+    "master": {API_PORT: "the API server", 10257: "the controller manager", 10259: "the scheduler"},
+    "etcd": {2379: "etcd", 2380: "etcd"},
+}
+
+
+def _label(host: Draft) -> str:
+    return f"{host.name} ({host.where})" if "name" in host.values else host.where
+
+
+def _having(settings: Draft, role: str) -> list[Draft]:
+    return [host for host in settings.hosts if role in host.values.get("roles", ())]
+
+
+def _addressed(settings: Draft) -> list[Draft]:
+    return [host for host in settings.values.get("hosts", ()) if "address" in host.values]
+
+
+def unique_hosts(settings: Draft) -> None:
+    for field in ("name", "address"):
+        first: dict[str, Draft] = {}
+        for host in settings.hosts:
+            with suppress(Gap):
+                value = getattr(host, field)
+                if (other := first.setdefault(value, host)) is not host:
+                    host.refuse(field, f"duplicate {field} {value}: both {_label(other)} and {_label(host)} have it")
+
+
+def enough_roles(settings: Draft) -> None:
+    if (members := len(_having(settings, "etcd"))) > MAX_MEMBERS:
+        settings.refuse("hosts", f"{members} hosts have the role etcd; the limit is {MAX_MEMBERS}, and 3 or 5 is usual")
+    for role in ("master", "etcd"):
+        if not any(role in host.roles for host in settings.hosts):
+            settings.refuse("hosts", f"no host has the role {role}; at least one must")
+
+
+def each_host(settings: Draft) -> None:
+    for host in settings.hosts:
+        with suppress(Gap):
+            if not host.roles:
+                host.refuse("roles", "is empty; give the host a role, or remove it")
+        with suppress(Gap):
+            if ip_address(host.address).is_loopback and not host.root:
+                host.refuse("address", f"{host.address} is a loopback address, which only a host with a root can use")
+        with suppress(Gap):
+            if host.root and (host.runtime or settings.runtime) == "container":
+                host.refuse("root", "can't be combined with runtime: container; set runtime: native on this host")
+
+
+def _machine(host: Draft, settings: Draft) -> object:
+    if host.connection == "local":
+        return "local"
+    target = (host.ssh.host or host.address).lower()
+    return target, host.ssh.port or settings.ssh.port or 22, host.ssh.bastion or settings.ssh.bastion or "none"
+
+
+def separate_roots(settings: Draft) -> None:
+    roots: dict[tuple[object, str | None], Draft] = {}
+    for host in settings.hosts:
+        with suppress(Gap):
+            other = roots.setdefault((_machine(host, settings), host.root), host)
+            if other is not host and host.address != other.address:
+                shared = f"the root {host.root}" if host.root else "its /"
+                host.refuse("root", f"{_label(other)} is the same machine and also uses {shared}; give each its own")
+    for (machine, root), host in roots.items():
+        for parent in PurePosixPath(root).parents if root else ():
+            if outer := roots.get((machine, str(parent))):
+                host.refuse("root", f"{root} is inside the root of {_label(outer)}; give each a separate folder")
+
+
+def one_family(settings: Draft) -> None:
+    families = {ip_address(host.address).version: host for host in reversed(_addressed(settings))}
+    if len(families) > 1:
+        found = f"{_label(families[4])} has an IPv4 address and {_label(families[6])} an IPv6 one"
+        settings.refuse("hosts", f"{found}; use one family for all")
+
+
+def _family(settings: Draft) -> int:
+    families = {ip_address(host.address).version for host in _addressed(settings)}
+    if len(families) != 1:
+        raise Gap
+    return families.pop()
+
+
+def balancer_port(settings: Draft) -> None:
+    port = settings.balancer.port
+    for host in _having(settings, "balancer"):
+        for role in host.roles:
+            if program := _PORTS.get(role, {}).get(port):
+                clash = f"on {_label(host)} both the balancer and {program} would listen on port {port}"
+                settings.balancer.refuse("port", f"{clash}; set balancer.port: 8443, and use that port in endpoint")
+
+
+def virtual_ip(settings: Draft) -> None:
+    balancer = settings.balancer
+    if not (address := balancer.virtual_ip):
+        return
+    for host in _addressed(settings):
+        if host.address == address:
+            balancer.refuse("virtual_ip", f"{address} is the address of {_label(host)}; give an unused one")
+    for host in _having(settings, "balancer"):
+        if host.values.get("root"):
+            balancer.refuse("virtual_ip", f"can't be held by {_label(host)}, which has a root; remove one of the two")
+    with suppress(Gap):
+        if not settings.endpoint and not any("balancer" in host.roles for host in settings.hosts):
+            balancer.refuse("virtual_ip", "no host has the role balancer; for a balancer of your own, set endpoint")
+    if ip_address(address).version != (family := _family(settings)):
+        balancer.refuse("virtual_ip", f"{address} is not an IPv{family} address, as the hosts' are")
+
+
+def _prefix_lengths(settings: Draft, name: str, version: int) -> range:
+    """The API server allocates from at most 20 bits; each node gets a /24 or a /64, from at most 16 bits in IPv6."""
+    if name == "services":
+        return range(12, 29) if version == 4 else range(108, 125)
+    if any(flag.startswith("node-cidr-mask-size") for flag in settings.flags.controller_manager):
+        return range(129)
+    return range(8, 25) if version == 4 else range(48, 65)
+
+
+def ranges(settings: Draft) -> None:
+    network = settings.network
+    taken = {host.address: f"the address of {_label(host)}" for host in _addressed(settings)}
+    with suppress(Gap):
+        if settings.balancer.virtual_ip:
+            taken[settings.balancer.virtual_ip] = "the balancer's virtualIp"
+    for name in ("services", "pods"):
+        with suppress(Gap):
+            block = ip_network(getattr(network, name))
+            if inside := next((address for address in taken if ip_address(address) in block), None):
+                network.refuse(name, f"{block} overlaps {inside}, {taken[inside]}; choose an unused range")
+            if block.prefixlen not in (lengths := _prefix_lengths(settings, name, block.version)):
+                network.refuse(name, f"{block} must be between a /{lengths[0]} and a /{lengths[-1]}")
+            if block.version != (family := _family(settings)):
+                network.refuse(name, f"{block} is not an IPv{family} range, as the hosts' addresses need")
+    if ip_network(network.services).overlaps(ip_network(network.pods)):
+        network.refuse("pods", f"{network.pods} overlaps network.services, {network.services}; choose separate ranges")
+
+
+RULES = (unique_hosts, enough_roles, each_host, separate_roots, one_family, balancer_port, virtual_ip, ranges)

@@ -1,0 +1,120 @@
+"""Reads an operator's own certificates and keys, and says what is wrong with them."""
+
+import codecs
+from collections.abc import Iterable
+from datetime import UTC, datetime
+
+from cryptography import x509
+from cryptography.exceptions import InvalidSignature, UnsupportedAlgorithm
+from cryptography.hazmat.primitives import serialization
+from cryptography.hazmat.primitives.asymmetric import ec, rsa
+
+Key = rsa.RSAPrivateKey | ec.EllipticCurvePrivateKey
+
+_CURVES = (ec.SECP256R1, ec.SECP384R1, ec.SECP521R1)
+
+
+def _unindented(data: bytes) -> bytes:
+    return b"\n".join(filter(None, map(bytes.strip, data.splitlines())))
+
+
+def _why_unreadable(data: bytes, wanted: str, marker: bytes, convert: str) -> ValueError:
+    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) or b"-\x00-\x00-\x00" in data:
+        return ValueError("is saved as UTF-16; save it as UTF-8")
+    if data[:1] == b"\x30" and data[1:2] >= b"\x74":
+        return ValueError(f"is binary (DER or PKCS #12), not PEM; convert it, for DER with: {convert}")
+    if marker in data:
+        return ValueError(f"holds a {wanted} that is damaged or cut short; copy it again, from BEGIN to END")
+    other = "; are cert and key the right way round?" if b"-----BEGIN" in data else ""
+    return ValueError(f"holds no PEM {wanted}{other}")
+
+
+def load_certificates(data: bytes) -> list[x509.Certificate]:
+    try:
+        certificates = x509.load_pem_x509_certificates(_unindented(data))
+        for certificate in certificates:  # These parts are parsed on first use.
+            _ = certificate.extensions, certificate.subject, certificate.issuer, certificate.public_key()
+        if len(certificates) < data.count(b"BEGIN CERTIFICATE-"):
+            raise ValueError
+    except (ValueError, UnsupportedAlgorithm, x509.InvalidVersion, x509.DuplicateExtension):
+        raise _why_unreadable(data, "certificate", b"BEGIN CERTIFICATE-", "openssl x509 -inform der -in FILE") from None
+    return certificates
+
+
+def load_key(data: bytes) -> Key:
+    if b"OPENSSH PRIVATE KEY" in data:
+        raise ValueError("is an OpenSSH key; give the certificate's own key, in PEM")
+    try:
+        key = serialization.load_pem_private_key(_unindented(data), password=None)
+    except TypeError:
+        raise ValueError(
+            "is encrypted; decrypt it with `openssl pkey -in FILE`, and store that with `pulumi config set --secret`"
+        ) from None
+    except (ValueError, UnsupportedAlgorithm):
+        raise _why_unreadable(data, "private key", b"PRIVATE KEY-", "openssl pkey -inform der -in FILE") from None
+    if isinstance(key, rsa.RSAPrivateKey) and key.key_size >= 2048:
+        return key
+    if isinstance(key, ec.EllipticCurvePrivateKey) and isinstance(key.curve, _CURVES):
+        return key
+    raise ValueError("must be RSA of at least 2,048 bits, or EC on P-256, P-384 or P-521")
+
+
+def _signed_by(certificate: x509.Certificate, issuer: x509.Certificate) -> bool:
+    if certificate.issuer != issuer.subject:
+        return False
+    try:
+        certificate.verify_directly_issued_by(issuer)
+    except InvalidSignature:
+        return False
+    except (ValueError, TypeError, UnsupportedAlgorithm):
+        pass  # An algorithm that we can't verify: the names must do.
+    return True
+
+
+def _newest(certificates: Iterable[x509.Certificate]) -> x509.Certificate | None:
+    return max(certificates, key=lambda one: (one.not_valid_after_utc, one.serial_number), default=None)
+
+
+def chain_for(key: Key, certificates: list[x509.Certificate]) -> list[x509.Certificate]:
+    """The key's certificate, then each issuer in turn. Any other certificate is left out."""
+    link = _newest(one for one in certificates if one.public_key() == key.public_key())
+    if link is None:
+        subjects = "; ".join(one.subject.rfc4514_string() for one in certificates[:5])
+        raise ValueError(f"does not match any certificate in cert ({subjects}); give the key that belongs to it")
+    chain: list[x509.Certificate] = []
+    while link is not None:
+        chain.append(link)
+        keys = [one.public_key() for one in chain]
+        link = _newest(one for one in certificates if _signed_by(chain[-1], one) and one.public_key() not in keys)
+    return chain
+
+
+def require_current(certificate: x509.Certificate) -> None:
+    subject, now = certificate.subject.rfc4514_string(), datetime.now(UTC)
+    if certificate.not_valid_after_utc <= now:
+        raise ValueError(f"{subject} expired on {certificate.not_valid_after_utc:%Y-%m-%d %H:%M} UTC; renew it")
+    if certificate.not_valid_before_utc > now:
+        start = f"{certificate.not_valid_before_utc:%Y-%m-%d %H:%M} UTC"
+        raise ValueError(f"{subject} is not valid before {start}; check this machine's clock")
+
+
+def require_authority(certificate: x509.Certificate) -> None:
+    subject, values = certificate.subject.rfc4514_string(), [one.value for one in certificate.extensions]
+    if not any(isinstance(value, x509.BasicConstraints) and value.ca for value in values):
+        raise ValueError(f"{subject} is not a CA: it lacks the basic constraint CA:TRUE")
+    if any(isinstance(value, x509.KeyUsage) and not value.key_cert_sign for value in values):
+        raise ValueError(f"{subject} may not sign certificates: its key usage lacks keyCertSign")
+
+
+def dns_names(certificate: x509.Certificate) -> list[str]:
+    lists = [one.value for one in certificate.extensions if isinstance(one.value, x509.SubjectAlternativeName)]
+    return sorted({name.lower().rstrip(".") for names in lists for name in names.get_values_for_type(x509.DNSName)})
+
+
+def chain_text(chain: list[x509.Certificate]) -> str:
+    return "".join(one.public_bytes(serialization.Encoding.PEM).decode() for one in chain)
+
+
+def key_text(key: Key) -> str:
+    encoding, form = serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8
+    return key.private_bytes(encoding, form, serialization.NoEncryption()).decode()

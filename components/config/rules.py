@@ -1,0 +1,116 @@
+"""Rules that span several keys. Those about hosts and addresses are in host_rules."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+from fnmatch import fnmatchcase
+from pathlib import PurePosixPath
+
+from . import host_rules
+from .draft import Draft, Gap
+from .flags import Flags
+from .owned_flags import objection
+
+# With everything under them, and the folders above them.
+OWNED_PATHS = (
+    "/etc/kubernetes/admin.conf",
+    "/etc/kubernetes/controller-manager.conf",
+    "/etc/kubernetes/encryption.yaml",
+    "/etc/kubernetes/pki/apiserver.*",
+    "/etc/kubernetes/pki/apiserver-etcd-client.*",
+    "/etc/kubernetes/pki/apiserver-kubelet-client.*",
+    "/etc/kubernetes/pki/ca.*",
+    "/etc/kubernetes/pki/etcd",
+    "/etc/kubernetes/pki/front-proxy-ca.*",
+    "/etc/kubernetes/pki/front-proxy-client.*",
+    "/etc/kubernetes/pki/sa.*",
+    "/etc/kubernetes/scheduler.conf",
+    "/etc/kubernetes/super-admin.conf",
+    "/etc/systemd/system/etcd.service",
+    "/etc/systemd/system/kube-apiserver.service",
+    "/etc/systemd/system/kube-controller-manager.service",
+    "/etc/systemd/system/kube-scheduler.service",
+    "/opt/slipway",
+    "/var/lib/etcd",
+    "/var/lib/slipway",
+)
+
+
+def judge(settings: Draft) -> None:
+    for rule in (*host_rules.RULES, _shared_ssh, _clients, _lifetimes, _certificate_names, _rotation, _flags, _files):
+        with suppress(Gap):
+            rule(settings)
+
+
+def _unique(items: Iterable[Draft], *fields: str) -> None:
+    """No value appears twice in these fields, each of which holds one value or several."""
+    first: dict[str, str] = {}
+    for item in items:
+        for field in fields:
+            value = item.values.get(field, ())
+            for name in value if isinstance(value, tuple) else [value]:
+                if name in first:
+                    item.refuse(field, f"duplicate {name}: {first[name]} has it too")
+                first.setdefault(name, item.at(field))
+
+
+def _shared_ssh(settings: Draft) -> None:
+    if "host" in settings.ssh.given:
+        settings.ssh.refuse("host", "is only valid in a host's own ssh; for a jump host, use bastion")
+
+
+def _clients(settings: Draft) -> None:
+    _unique(settings.clients, "name", "links")
+
+
+def _lifetimes(settings: Draft) -> None:
+    validity, margin = settings.certificates.validity_days, settings.certificates.renew_before_days
+    if margin >= validity:
+        settings.certificates.refuse(
+            "renew_before_days", f"{margin:g} must be less than validityDays, {validity:g}, or every run would renew"
+        )
+
+
+def _certificate_names(settings: Draft) -> None:
+    lists = settings.certificates.values
+    _unique(lists.get("named", ()), "names")
+    _unique(lists.get("clients", ()), "name")
+    _unique(lists.get("services", ()), "name")
+    for service in lists.get("services", ()):
+        if service.values.get("names") == ():
+            service.refuse("names", "is empty; give at least one name")
+
+
+def _rotation(settings: Draft) -> None:
+    for keys in settings.rotate.values.values():
+        with suppress(Gap):
+            if keys.trust_from > keys.generation:
+                keys.refuse("trust_from", f"{keys.trust_from} is above generation, {keys.generation}; raise that first")
+
+
+def _flags(settings: Draft) -> None:
+    for program in Flags.model_fields:
+        for flag in settings.flags.values.get(program, ()):
+            if problem := objection(program, flag):
+                settings.flags.findings.add(f"{settings.flags.at(program)}.{flag}", problem)
+
+
+def _collides(path: str, pattern: str) -> bool:
+    """One is the other, or a folder above it."""
+    pairs = zip(PurePosixPath(path).parts, PurePosixPath(pattern).parts, strict=False)
+    return all(fnmatchcase(part, wanted) for part, wanted in pairs)
+
+
+def _files(settings: Draft) -> None:
+    _unique(settings.files, "path")
+    clients = [client.values for client in settings.values.get("clients", ()) if "name" in client.values]
+    binaries = [f"/usr/local/bin/{name}" for client in clients for name in (client["name"], *client.get("links", ()))]
+    paths = {file.path: file for file in settings.files if "path" in file.values}
+    for path, file in paths.items():
+        if owned := next((pattern for pattern in (*OWNED_PATHS, *binaries) if _collides(path, pattern)), None):
+            file.refuse("path", f"{path} is in the way of {owned}, which Slipway owns; choose another path")
+        for parent in map(str, PurePosixPath(path).parents):
+            if parent in paths:
+                file.refuse("path", f"{path} is under {parent}, which {paths[parent].where} makes a file")
+    for file in settings.files:
+        if file.values.get("roles") == ():
+            file.refuse("roles", "is empty; name the roles that get this file, or leave roles out")

@@ -1,0 +1,61 @@
+# yaml-language-server: $schema=schema.json
+# An example: separate etcd hosts and a pair of balancers behind a bastion, with OIDC, an audit log and backups.
+# Put in your own addresses, then: slipway check stacks/Pulumi.production.yaml && make up STACK=production
+config:
+  slipway:kubernetes: 1.34.3
+  # A DNS name for the virtual IP, which moves to the other balancer when one fails.
+  slipway:endpoint: api.example.com:6443
+  slipway:balancer:
+    virtualIp: 192.0.2.10
+    interface: eth0
+  # Longer than the balancers take to notice that a master is about to stop.
+  slipway:upgrade:
+    shutdownDelaySeconds: 15
+  slipway:ssh:
+    user: ops
+    key: ~/.ssh/id_ed25519
+    bastion: ops@jump.example.com
+  slipway:hosts:
+    - {name: lb1, address: 192.0.2.8, roles: [balancer]}
+    - {name: lb2, address: 192.0.2.9, roles: [balancer]}
+    - {name: m1, address: 192.0.2.11, roles: [master]}
+    - {name: m2, address: 192.0.2.12, roles: [master]}
+    - {name: m3, address: 192.0.2.13, roles: [master]}
+    - {name: e1, address: 192.0.2.21, roles: [etcd]}
+    - {name: e2, address: 192.0.2.22, roles: [etcd]}
+    - {name: e3, address: 192.0.2.23, roles: [etcd]}
+  slipway:certificates:
+    # A kubeconfig for each, in the output clientKubeconfigs.
+    clients:
+      - {name: router, user: "system:router", groups: ["system:routers"]}
+    # A publicly trusted certificate for people, under a name other than the endpoint's. Uncomment it, then:
+    #   pulumi config set --secret --path 'slipway:certificates.named[0].key' < public.key
+    # named:
+    #   - cert: public.crt
+    #     names: [kubernetes.example.com]
+  slipway:flags:
+    apiserver:
+      oidc-issuer-url: https://id.example.com
+      oidc-client-id: kubernetes
+      oidc-username-claim: email
+      oidc-groups-claim: groups
+      audit-policy-file: /etc/kubernetes/audit.yaml
+      audit-log-path: /var/log/kubernetes/audit.log
+      audit-log-maxage: 30
+      audit-log-maxbackup: 10
+      audit-log-maxsize: 100
+  # `source: audit.yaml` would take the text from a file instead.
+  slipway:files:
+    - path: /etc/kubernetes/audit.yaml
+      content: |
+        apiVersion: audit.k8s.io/v1
+        kind: Policy
+        omitStages: [RequestReceived]
+        rules:
+          - level: None
+            nonResourceURLs: ["/healthz*", "/livez*", "/readyz*"]
+          - level: Metadata
+  slipway:backup:
+    schedule: hourly
+    keep: 48
+    # A backup that stays on the host is lost with it: add `after`, a command that copies each one elsewhere.
