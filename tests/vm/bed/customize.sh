@@ -8,7 +8,10 @@ cd "$root"
 cp boot/vmlinuz-* "$output/vmlinuz"
 cp boot/initrd.img-* "$output/initrd"
 chroot . sh -c 'cd /tmp && apt-get -qq download user-mode-linux && dpkg-deb -x user-mode-linux_*.deb uml'
-cp tmp/uml/usr/bin/linux.uml "$output/linux.uml"
+# This machine's C library may be too old for that kernel, so it loads the image's, through a link named .image.
+cp -L usr/lib/x86_64-linux-gnu/ld-linux-x86-64.so.2 usr/lib/x86_64-linux-gnu/libc.so.6 "$output/"
+LC_ALL=C sed 's|/lib64/ld-linux-x86-64|.image/ld-linux-x86-64|' tmp/uml/usr/bin/linux.uml >"$output/linux.uml"
+chmod +x "$output/linux.uml"
 cp -a tmp/uml/usr/lib/uml/modules/* usr/lib/modules/
 for release in tmp/uml/usr/lib/uml/modules/*; do chroot . depmod "${release##*/}"; done
 rm -r tmp/uml tmp/*.deb boot/vmlinuz-* boot/initrd.img-*
@@ -51,3 +54,9 @@ UNIT
 chroot . systemctl --quiet enable systemd-networkd.service bed-uml.service
 chroot . systemctl --quiet mask getty.target getty-static.service sshd-keygen.service \
     apt-daily.timer apt-daily-upgrade.timer dpkg-db-backup.timer e2scrub_all.timer e2scrub_reap.service fstrim.timer
+
+# Much of a boot would go on terminals and virtual sockets that no test uses.
+mkdir -p etc/systemd/system-generators etc/systemd/system/systemd-udev-trigger.service.d
+ln -s /dev/null etc/systemd/system-generators/systemd-ssh-generator
+printf '[Service]\nExecStart=\nExecStart=udevadm trigger --action=add -s block -s net -s pci -s virtio\n' \
+    >etc/systemd/system/systemd-udev-trigger.service.d/bed.conf

@@ -32,6 +32,7 @@ class Guest:
     def make_disks(self, login_key):
         """Gives a copy of the image an identity of its own, and returns the guest's line for known_hosts."""
         self._folder.mkdir()
+        (self._folder / ".image").symlink_to(IMAGE)  # where linux.uml looks for its loader
         call("cp", "--reflink=auto", "--sparse=always", IMAGE / "disk", self._folder / "disk")
         if self._extra_size:
             call("truncate", f"--size={self._extra_size}M", self._folder / "extra")

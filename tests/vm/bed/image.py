@@ -12,7 +12,7 @@ from .tools import BedError, call, update_apt
 
 SUITE = "trixie"
 PACKAGES = (
-    "systemd-sysv,udev,dbus,libpam-systemd,openssh-server,sudo,podman,crun,nftables,iptables,iproute2,kmod,"
+    "systemd-sysv,udev,dbus,openssh-server,sudo,podman,crun,nftables,iptables,iproute2,kmod,"
     "procps,e2fsprogs,curl,ca-certificates,busybox-static,linux-image-cloud-amd64"
 )
 DISK_SIZE = "12G"  # sparse

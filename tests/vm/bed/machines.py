@@ -41,7 +41,8 @@ def _uml(hardware):
     # Its processes hand over to each other on every system call, which is far quicker on one core.
     cores = sorted(os.sched_getaffinity(0))
     return [
-        *("taskset", "--cpu-list", str(cores[hardware.number % len(cores)]), IMAGE / "linux.uml"),
+        *("taskset", "--cpu-list", str(cores[hardware.number % len(cores)])),
+        *("env", f"LD_LIBRARY_PATH={IMAGE}", IMAGE / "linux.uml"),
         *(f"ubd{index}={disk.name}" for index, disk in enumerate(hardware.disks)),
         f"vec0:transport=tap,ifname={hardware.tap},mac={hardware.mac}",
         *(f"mem={hardware.memory}M", "root=/dev/ubda", "con=null", "con0=null,fd:1", "uml_dir=.", *KERNEL_OPTIONS),
@@ -68,7 +69,8 @@ def _qemu_kernel(kind, *options):
 
 def _kvm_works(scratch):
     """/dev/kvm may open and yet not run a stock kernel, so boot one until it looks for a disk."""
-    if not os.access("/dev/kvm", os.R_OK | os.W_OK):
+    has_hardware = {"vmx", "svm"} & set(Path("/proc/cpuinfo").read_text().split())
+    if not (has_hardware and os.access("/dev/kvm", os.R_OK | os.W_OK)):
         return False
     log = scratch / "kvm.log"
     with log.open("wb") as output:
