@@ -44,13 +44,13 @@ def load_certificates(data: bytes) -> list[x509.Certificate]:
 def load_key(data: bytes) -> Key:
     if b"OPENSSH PRIVATE KEY" in data:
         raise ValueError("is an OpenSSH key; give the certificate's own key, in PEM")
-    try:
-        key = serialization.load_pem_private_key(_unindented(data), password=None)
-    except TypeError:
+    if b"BEGIN ENCRYPTED" in data or b"4,ENCRYPTED" in data:
         raise ValueError(
             "is encrypted; decrypt it with `openssl pkey -in FILE`, and store that with `pulumi config set --secret`"
-        ) from None
-    except (ValueError, UnsupportedAlgorithm):
+        )
+    try:
+        key = serialization.load_pem_private_key(_unindented(data), password=None)
+    except (ValueError, TypeError, UnsupportedAlgorithm):
         raise _why_unreadable(data, "private key", b"PRIVATE KEY-", "openssl pkey -inform der -in FILE") from None
     if isinstance(key, rsa.RSAPrivateKey) and key.key_size >= 2048:
         return key

@@ -141,6 +141,8 @@ class _Reader:
         for event in self.until_end():
             if not isinstance(event, yaml.ScalarEvent):
                 raise _at(event, "a key must be plain text; put a value that starts with { or [ in quotes")
+            if not event.style and not event.value.isprintable():
+                raise _at(event, "a key has a no-break space or an invisible character in or before it; type it again")
             if event.value in own:
                 raise _at(event, f"duplicate key {shown(event.value)}; keep one of the two")
             own[event.value] = self.node(next(self.events), (*path, event.value), flow=flow)

@@ -20,7 +20,7 @@ MARKER = "<!-- The rest of this page is generated: python -m pulumi_slipway.conf
 
 Schema = dict[str, Any]
 
-_SECURE = {"$ref": "#/$defs/Secure"}
+_BLANK_OR_SECURE = {"$ref": "#/$defs/BlankOrSecure"}
 _TYPE_NAMES = {"string": "text", "integer": "whole number", "number": "number", "boolean": "true or false"}
 
 
@@ -42,7 +42,7 @@ def _as_saved(schema: Schema) -> Schema:
         if one.get("type") in ("integer", "number"):
             options.append({"type": "string", "pattern": r"^[0-9.]+$"})
         options.append(one)
-    return notes | {"anyOf": [*options, {"type": "null"}, _SECURE]}
+    return notes | {"anyOf": [*options, _BLANK_OR_SECURE]}
 
 
 def _section(schema: Schema, prefix: str = "") -> Schema:
@@ -58,9 +58,8 @@ def json_schema() -> Schema:
     config = _section(models, PREFIX)
     config["propertyNames"] = {"anyOf": [{"enum": list(config["properties"])}, {"not": {"pattern": f"^{PREFIX}"}}]}
     definitions = {name: _section(one) | {"additionalProperties": False} for name, one in models["$defs"].items()}
-    definitions["Secure"] = {
-        "description": "Written by pulumi config set --secret.",
-        "type": "object",
+    definitions["BlankOrSecure"] = {
+        "type": ["null", "object"],
         "properties": {"secure": {"type": "string"}},
         "required": ["secure"],
         "additionalProperties": False,
@@ -96,7 +95,8 @@ def _default(schema: Schema) -> str:
 
 
 def _rows(path: str, schema: Schema, required: bool, definitions: Schema) -> Iterator[str]:
-    yield f"| `{path}` | {_type_name(schema)} | {'required' if required else _default(schema)} | {schema['description']} |"
+    default = "required" if required else _default(schema)
+    yield f"| `{path}` | {_type_name(schema)} | {default} | {schema['description']} |"
     for one in _options(schema):
         reference = one.get("items", one).get("$ref")
         if reference and path != "hosts[].ssh":  # Its keys are those of ssh.
