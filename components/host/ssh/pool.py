@@ -1,0 +1,67 @@
+"""The SSH connections of one run."""
+
+import asyncio
+from typing import NamedTuple
+
+from ...config import Ssh
+from ..transport import Process, Transport
+from .dialer import Dialer, Line
+from .hops import Hop, resolve
+from .sessions import Sessions
+from .tunnels import Tunnels
+
+
+class SshPool:
+    """Gives each host one transport, and shares bastions between them. For use in one event loop.
+
+    A host has `connect_timeout` seconds to answer, and a link that says nothing for `silence` seconds is lost.
+    """
+
+    def __init__(
+        self, *, connect_timeout: float = 10, silence: float = 20, handshakes: int = 64, handshakes_per_bastion: int = 8
+    ) -> None:
+        self._dialer = Dialer(connect_timeout, silence, handshakes, handshakes_per_bastion)
+        self._transports: dict[tuple[str, Ssh], Transport] = {}
+
+    def transport(self, address: str, login: Ssh) -> Transport:
+        """Never fails: a fault in the SSH configuration is raised on first use."""
+        return self._transports.setdefault((address, login), _SshTransport(self._dialer, address, login))
+
+    async def close(self) -> None:
+        await asyncio.gather(*(transport.close() for transport in self._transports.values()))
+        await self._dialer.close()
+
+
+class _Parts(NamedTuple):
+    hop: Hop
+    sessions: Sessions
+    tunnels: Tunnels
+
+
+class _SshTransport:
+    def __init__(self, dialer: Dialer, address: str, login: Ssh) -> None:
+        self._dialer = dialer
+        self._address = address
+        self._login = login
+        self._parts: _Parts | None = None
+
+    def _resolved(self) -> _Parts:
+        if not self._parts:
+            hop = resolve(self._address, self._login)
+            line, spare = Line(self._dialer, hop), Line(self._dialer, hop)
+            self._parts = _Parts(hop, Sessions(line, spare), Tunnels(line, self._dialer.connect_timeout))
+        return self._parts
+
+    async def spawn(self, command: str) -> Process:
+        return await self._resolved().sessions.start(command)
+
+    async def is_root(self) -> bool:
+        return self._resolved().hop.user == "root"
+
+    async def route(self, address: str, port: int) -> tuple[str, int]:
+        return await self._resolved().tunnels.route((address, port))
+
+    async def close(self) -> None:
+        if self._parts:
+            self._parts.tunnels.close()
+            await self._parts.sessions.close()
