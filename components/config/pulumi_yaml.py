@@ -46,8 +46,11 @@ def _syntax_error(error: yaml.MarkedYAMLError, data: bytes) -> str:
     line = b"".join(data.splitlines()[number : number + 1])
     if re.match(rb"[ -]*\t", line):
         return f"line {number + 1}: indented with a tab; YAML takes only spaces"
-    if b"\xc2\xa0" in line:
-        return f"line {number + 1}: has a no-break space; YAML takes only plain spaces"
+    if line.startswith(b"```"):
+        return f"line {number + 1}: is a Markdown fence, not YAML; remove it"
+    # The parser often stumbles only some lines after such a space.
+    if spaces := [n for n, text in enumerate(data.splitlines()[: number + 1]) if b"\xc2\xa0" in text.split(b"#")[0]]:
+        return f"line {number + 1}: not valid YAML; line {spaces[-1] + 1} has a no-break space, so use a plain one"
     start = f" {error.context} from line {error.context_mark.line + 1}" if error.context_mark else ""
     return f"line {number + 1}: not valid YAML: {error.problem}{start}"
 

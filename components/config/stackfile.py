@@ -1,5 +1,6 @@
 """Reads a stack file without Pulumi, to the same settings that the program gets from it."""
 
+import json
 import re
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,6 +13,7 @@ from .models import Settings
 from .resolving import decoded, examine, finish, warnings
 
 MAX_BYTES = 8 << 20
+_MAX_VARIABLE = 128 << 10
 _KEYS = [info.alias or name for name, info in Settings.model_fields.items()]
 
 
@@ -58,7 +60,18 @@ def _examine(path: Path) -> tuple[Draft, list[str]]:
     ]
     if top.get("environment"):
         notes.append(f"{path}: settings that come from its environment are checked only by pulumi preview")
+    if (size := _delivered_size(raw)) > _MAX_VARIABLE:
+        notes.append(
+            f"{path}: Pulumi passes these settings ({size >> 10} KiB) in one environment variable, and Linux refuses "
+            "one over 128 KiB (argument list too long); give large files by source, not content"
+        )
     return examine(raw, base, findings), notes
+
+
+def _delivered_size(raw: dict[str, object]) -> int:
+    """About the length of PULUMI_CONFIG: JSON, whose values are JSON again."""
+    flat = {PREFIX + key: json.dumps(value, default=str, separators=(",", ":")) for key, value in raw.items()}
+    return len(json.dumps(flat))
 
 
 def _load(path: Path) -> pulumi_yaml.Document:

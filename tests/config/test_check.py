@@ -88,6 +88,8 @@ UNREADABLE = [
     (MINIMAL + "  slipway:kubernetes: 1.34.2\n", "line 5: duplicate key 'slipway:kubernetes'"),
     (MINIMAL.replace("    -", "\t-"), "line 4: indented with a tab"),
     (MINIMAL.replace("  slipway:hosts", "\xa0\xa0slipway:hosts"), "line 3: .*no-break space"),
+    (MINIMAL.replace(": 1.34", ":\xa01.34"), "line 2 has a no-break space"),
+    (f"```yaml\n{MINIMAL}```\n", "line 1: is a Markdown fence"),
     (MINIMAL + "  slipway:adopt: 'hunter2\n", "not valid YAML.* from line 5"),
     ((MINIMAL + "# é\n").encode("latin-1"), "line 5: not UTF-8"),
     (MINIMAL + "  slipwya:etcd: 3.5.21\n", r"did you mean slipway:etcd\?"),
@@ -126,6 +128,14 @@ def test_warns_of_a_flag_that_pulumi_will_read_as_another_number(saved):
     reading = stackfile.inspect(saved(MINIMAL + "  slipway:flags: {apiserver: {emulated-version: 1.30, v: 2}}\n"))
     [warning] = reading.warnings
     assert "line 5: Pulumi reads 1.30 as 1.3" in warning
+
+
+def test_warns_of_more_than_pulumi_can_pass_to_a_program(saved):
+    def warnings(size):
+        return stackfile.inspect(saved({"files": [{"path": "/x", "content": "x" * size}]})).warnings
+
+    assert warnings(120_000) == []
+    assert "over 128 KiB" in warnings(140_000)[0]
 
 
 def test_paths_start_at_the_project(tmp_path, monkeypatch):
