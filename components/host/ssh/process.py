@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 import asyncssh
 
-from ...errors import SlipwayError
+from ...errors import LoginRefused
 from .link import Link
 
 _BUFFER = 1 << 20  # unread output at which the command is held back
@@ -33,27 +33,23 @@ class SshProcess(asyncssh.SSHClientSession[bytes]):
         self._changed = asyncio.Event()
         self._opened = self._input_full = self._output_ended = self._ended = False
         self._status: int | None = None
-        self._error: BaseException | None = None
 
     async def start(self, command: str) -> bool:
-        """False if sshd has no session to spare. Returns before sshd confirms the command, to save a round trip."""
-        self._starting = asyncio.create_task(
-            self.link.connection.create_session(lambda: self, command, encoding=None, request_pty=False)
-        )
-        self._starting.add_done_callback(self._started)
+        """False if sshd has no session to spare."""
+        session = self.link.connection.create_session(lambda: self, command, encoding=None, request_pty=False)
+        self._starting = asyncio.create_task(session)
+        self._starting.add_done_callback(lambda task: task.cancelled() or task.exception())
         try:
-            await self._until(lambda: self._opened or self._starting.done())
+            await asyncio.shield(self._starting)  # cancelled halfway, it would use up a session for good
         except asyncio.CancelledError:
             self.close()
             raise
-        if not self._opened and not self.link.alive:
-            raise self.link.lost()
+        except (OSError, asyncssh.Error):
+            if not self.link.alive:
+                raise self.link.lost() from None
+            if self._opened:
+                raise LoginRefused(f"{self.link.hop} accepts the login, but refuses to run commands.") from None
         return self._opened
-
-    def _started(self, task: "asyncio.Task[object]") -> None:
-        if not task.cancelled() and task.exception() and self._opened and self.link.alive:
-            self._error = SlipwayError(f"{self.link.hop} accepts the login, but refuses to run commands.")
-        self._changed.set()
 
     async def take(self, buffer: bytearray, n: int) -> bytes:
         await self._until(lambda: bool(buffer) or self._output_ended)
@@ -98,8 +94,6 @@ class SshProcess(asyncssh.SSHClientSession[bytes]):
         return len(self.stdout.buffer) + len(self.stderr.buffer)
 
     def _check(self) -> None:
-        if self._error:
-            raise self._error
         if self._ended and self._status is None:
             raise self.link.lost()
 
@@ -117,7 +111,6 @@ class SshProcess(asyncssh.SSHClientSession[bytes]):
         self._opened = True
         if self.released.done():  # the caller gave up meanwhile: the command must not run
             chan.abort()
-        self._changed.set()
 
     def data_received(self, data: bytes, datatype: asyncssh.DataType) -> None:
         (self.stdout if datatype is None else self.stderr).buffer.extend(data)
