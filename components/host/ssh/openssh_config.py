@@ -16,7 +16,7 @@ _HONOURED = {
     *("identityfile", "certificatefile", "identitiesonly", "identityagent"),
     *("userknownhostsfile", "globalknownhostsfile", "hostkeyalias"),
 }
-_BEFORE_COMMENT = re.compile(r"""^((?:[^"'#\n]|"[^"\n]*"|'[^'\n]*'|(?<=\S)#)*+)#.*$""", re.MULTILINE)
+_BEFORE_COMMENT = re.compile(r"""^((?:[^"'#\n]|"[^"\n]*"|'[^'\n]*'|(?<=\S)#)*)(?<!\S)#.*$""", re.MULTILINE)
 
 
 class Options(SSHClientConfig):
