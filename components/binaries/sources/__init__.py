@@ -3,7 +3,9 @@
 A source's own module is imported only to fetch, so that a warm cache costs no start-up time.
 """
 
+import math
 import re
+import time
 from dataclasses import replace
 from pathlib import Path
 
@@ -29,6 +31,7 @@ def verified(wanted: Wanted, progress: Progress) -> Artifact:
 
 def _get(wanted: Wanted, progress: Progress, *, rehash: bool) -> Artifact:
     wanted = replace(wanted, version=wanted.version and wanted.version.removeprefix("v"))
+    progress = _paced(progress)
     try:
         _check(wanted)
         if wanted.source.startswith("/"):
@@ -43,12 +46,26 @@ def _get(wanted: Wanted, progress: Progress, *, rehash: bool) -> Artifact:
         ) from error
 
 
+def _paced(progress: Progress) -> Progress:
+    last = -math.inf
+
+    def report(line: str) -> None:
+        nonlocal last
+        if time.monotonic() - last >= 1:
+            last = time.monotonic()
+            progress(line)
+
+    return report
+
+
 def _title(wanted: Wanted) -> str:
     binary = " ".join(filter(None, (wanted.name, wanted.version)))
     return f"Can't get {binary} for {wanted.arch} from {public(wanted.source)}"
 
 
 def _check(wanted: Wanted) -> None:
+    if re.match(r"https?://[^/:\[]*:(?!\d*/)[^@]*[/?#].*@", wanted.source):
+        raise SlipwayError("the password in its URL has a /, ? or # in it. Write that as a %-escape: %2F, %3F or %23.")
     if wanted.arch not in MACHINES:
         raise SlipwayError(f"that architecture is not supported. Use hosts that are {' or '.join(MACHINES)}.")
     for word in filter(None, (wanted.name, wanted.version)):

@@ -39,15 +39,15 @@ def readable(what: str) -> Iterator[None]:
 
 def members(stream: IO[bytes]) -> Members:
     """The members of a plain, gzip, bzip2 or zstd tar archive."""
-    buffered = BufferedReader(stream)  # type: ignore[type-var]
-    with tarfile.open(fileobj=_decompressed(buffered), mode="r|", bufsize=1 << 16) as archive:
+    with tarfile.open(fileobj=_decompressed(stream), mode="r|", bufsize=1 << 16) as archive:
         while member := archive.next():
             yield archive, member
-            archive.members.clear()  # type: ignore[attr-defined]  # tarfile would keep every header
+            archive.members.clear()  # tarfile would keep every header
 
 
-def _decompressed(stream: BufferedReader) -> Any:
+def _decompressed(raw: Any) -> Any:
     # tarfile's own decompression holds all that one block expands to, which for a run of zeros has no bound.
+    stream = BufferedReader(raw)
     magic = stream.peek(4)
     if magic.startswith(b"\x1f\x8b"):
         return gzip.GzipFile(fileobj=stream)

@@ -24,7 +24,7 @@ class Product:
 class Binary:
     product: Product
     conda_package: str
-    image: str | None
+    image: str
 
 
 KUBERNETES = Product(
@@ -60,8 +60,8 @@ BINARIES = {
     "kube-controller-manager": Binary(KUBERNETES, "kubernetes-server", "kube-controller-manager"),
     "kube-scheduler": Binary(KUBERNETES, "kubernetes-server", "kube-scheduler"),
     "kube-proxy": Binary(KUBERNETES, "kubernetes-node", "kube-proxy"),
-    "kubelet": Binary(KUBERNETES, "kubernetes-node", None),
-    "kubeadm": Binary(KUBERNETES, "kubernetes-node", None),
+    "kubelet": Binary(KUBERNETES, "kubernetes-node", "kubelet"),
+    "kubeadm": Binary(KUBERNETES, "kubernetes-node", "kubeadm"),
     "kubectl": Binary(KUBERNETES, "kubernetes-client", "kubectl"),
     "etcd": Binary(ETCD, "etcd", "etcd"),
     "etcdctl": Binary(ETCD, "etcd", "etcd"),
@@ -78,3 +78,15 @@ def conda_package(name: str) -> str:
 def packed_with(name: str) -> set[str]:
     """The binaries that come in one package or archive with this one, itself included."""
     return {name} | {other for other in BINARIES if conda_package(other) == conda_package(name)}
+
+
+def image_name(name: str) -> str:
+    return BINARIES[name].image if name in BINARIES else name
+
+
+def image_tags(name: str, version: str | None) -> list[str]:
+    """The tags that may stand for a version, upstream's first."""
+    if not version:
+        return ["latest"]
+    patterns = [*(BINARIES[name].product.image_tags if name in BINARIES else ()), "v{version}", "{version}"]
+    return [pattern.format(version=version.replace("+", "_")) for pattern in dict.fromkeys(patterns)]

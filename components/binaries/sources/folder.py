@@ -38,7 +38,7 @@ def _places(wanted: Wanted) -> Iterator[str]:
     product = BINARIES[name].product if name in BINARIES else None
     versions = [f"v{version}/", f"{version}/"] if version else []
     arches = [f"{arch}/", f"{MACHINES[arch]}/", f"linux-{arch}/", f"linux/{arch}/"]
-    owners = [f"{product.name if product else name}/", ""]
+    owner = f"{product.name if product else name}/"
     tails = ["", "bin/", "usr/bin/", "usr/local/bin/", "server/bin/", "node/bin/", "client/bin/"]
     leaves = [wanted.path.lstrip("/")] if wanted.path else [tail + name for tail in tails]
     if product and version:
@@ -48,8 +48,8 @@ def _places(wanted: Wanted) -> Iterator[str]:
             archive = download.rpartition("/")[2]
             leaves = [f"{archive.removesuffix('.tar.gz')}/{name}", archive, *leaves]
     both = [first + second for v, a in itertools.product(versions, arches) for first, second in ((v, a), (a, v))]
-    for middle, owner, leaf in itertools.product([*both, *versions, *arches, ""], owners, leaves):
-        yield owner + middle + leaf
+    for middle, leaf in itertools.product([*both, *versions, *arches, ""], leaves):
+        yield from (owner + middle + leaf, middle + owner + leaf, middle + leaf)
 
 
 def _find(wanted: Wanted) -> Path:

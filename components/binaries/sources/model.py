@@ -1,5 +1,6 @@
 """What is asked of a source, and what it gives."""
 
+import math
 import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
@@ -30,7 +31,7 @@ class Artifact:
 def public(url: str) -> str:
     """A source or URL without the parts that may be credentials: the login and the query."""
     if url.startswith(("http://", "https://")):
-        return re.sub(r"(?<=://)[^/]*@", "", url).partition("?")[0]
+        return re.sub(r"(?<=://)[^/]*@|(?<=://)[^/:]*:(?!\d*/).*@", "", url).partition("?")[0]
     return re.sub(r"(?<=://)[^/]*@(?=[^/]*/)", "", url)
 
 
@@ -40,7 +41,8 @@ def nearest(version: str, versions: Iterable[str], count: int = 5) -> list[str]:
     def numbers(text: str) -> list[int]:
         return [int(part) for part in re.findall(r"\d+", text)]
 
-    def distance(text: str) -> list[int]:
-        return [abs(ours - theirs) for ours, theirs in zip(numbers(version), numbers(text), strict=False)]
+    def distance(text: str) -> list[float]:
+        gaps = [abs(ours - theirs) for ours, theirs in zip(numbers(version), numbers(text), strict=False)]
+        return [*gaps, math.inf]  # so that a tag with no number in it comes last
 
     return sorted(sorted(set(versions), key=lambda text: (distance(text), text))[:count], key=numbers)

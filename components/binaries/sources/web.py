@@ -2,6 +2,7 @@
 
 import hashlib
 import ipaddress
+import re
 import ssl
 import time
 from collections.abc import Callable, Iterator
@@ -33,6 +34,10 @@ class Declined(SlipwayError):
         super().__init__(f"{public(str(response.url))} answered {self.status} {response.reason_phrase}.{advice}")
 
 
+class NoTls(SlipwayError):
+    """The server is there, but speaks plain HTTP."""
+
+
 def is_loopback(host: str) -> bool:
     try:
         return ipaddress.ip_address(host).is_loopback
@@ -42,11 +47,17 @@ def is_loopback(host: str) -> bool:
 
 def connect(url: str) -> httpx.Client:
     """A client for the site of `url`. No proxy could reach our loopback, so that is always asked directly."""
+
+    def keep_tls(request: httpx.Request) -> None:
+        if url.startswith("https:") and request.url.scheme == "http" and not is_loopback(request.url.host):
+            raise SlipwayError(f"it sends us on to {public(str(request.url))}, without TLS. Serve that over https.")
+
     try:
         host = urlsplit(url).hostname or ""
         return httpx.Client(
             verify=ssl.create_default_context(),
             follow_redirects=True,
+            event_hooks={"request": [keep_tls]},
             timeout=httpx.Timeout(SILENCE_SECONDS, connect=10),
             headers={"Accept-Encoding": "identity", "User-Agent": "slipway"},
             mounts={f"all://[{host}]" if ":" in host else f"all://{host}": None} if is_loopback(host) else {},
@@ -79,7 +90,7 @@ def read(
 def download(
     client: httpx.Client, url: str, file: Path, sha256: str, progress: Progress, headers: dict[str, str] | None = None
 ) -> None:
-    label = public(url).rpartition("/")[2][:60]
+    label = re.sub(r"^(sha256:.{12}).*", r"layer \1", public(url).rpartition("/")[2])
 
     def save(response: httpx.Response) -> str:
         digest, reported = hashlib.sha256(), time.monotonic()
@@ -130,7 +141,8 @@ def _request(
                     raise Declined(response)
         except (httpx.HTTPError, httpx.InvalidURL) as error:
             if not pauses or not _transient(error):
-                raise SlipwayError(_explain(url, error)) from None
+                plain = re.search("WRONG_VERSION_NUMBER|RECORD_LAYER_FAILURE|PACKET_LENGTH_TOO_LONG", str(error))
+                raise (NoTls if plain else SlipwayError)(_explain(url, error)) from None
         time.sleep(pauses.pop(0))
 
 
