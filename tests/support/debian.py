@@ -35,6 +35,8 @@ def unpacked_program(name: str) -> Path:
             apt.run("update")
             apt.run("install", "--download-only", "--reinstall", "--no-install-recommends", "--yes", package)
             tree = apt.unpack(scratch / "cache/archives")
+            if not tree.exists():
+                raise RuntimeError(f"{apt.advice} apt downloaded nothing.")
             (tree / name).write_text(_wrapper(name, tree, root))
             (tree / name).chmod(0o755)
             tree.rename(root)
@@ -91,26 +93,27 @@ class _Apt:
             "#clear APT::Update::Post-Invoke;",
             "#clear APT::Update::Post-Invoke-Success;",
         ]
-        self.mirror, self.codename = self._own_mirror()
-        self._use(self._own_sources())
-
-    def _own_mirror(self) -> tuple[str, str]:
-        uris = self.run("update", "--print-uris")
-        codename = platform.freedesktop_os_release().get("VERSION_CODENAME", "")
-        if not (
-            found := re.search(rf"^'(\S+)/dists/(?:{codename}|stable|testing|sid|unstable)/InRelease'", uris, re.M)
-        ):
-            raise RuntimeError(f"{self.advice} apt's sources name no mirror of {codename}.")
-        return found[1], codename
-
-    def _own_sources(self) -> str:
-        """The distribution's mirror alone: a third party's that is down must not fail the tests."""
+        self.mirrors = self._own_mirrors()
         ubuntu = platform.freedesktop_os_release()["ID"] == "ubuntu"
         signed, components = ("", "main universe") if ubuntu else (f"[signed-by={KEYRING}] ", "main")
-        return f"deb {signed}{self.mirror} {self.codename} {components}\n"
+        self._use("".join(f"deb {signed}{url} {suite} {components}\n" for suite, url in self.mirrors.items()))
+
+    def _own_mirrors(self) -> dict[str, str]:
+        """By suite, the main one first. Third parties' are left out: one that is down must not fail the tests."""
+        uris = self.run("update", "--print-uris")
+        codename = platform.freedesktop_os_release().get("VERSION_CODENAME", "")
+        mirrors: dict[str, str] = {}
+        for ending in ("", "-updates", "-security"):
+            if found := re.search(
+                rf"^'(\S+)/dists/((?:{codename}|testing|sid|unstable){ending})/InRelease'", uris, re.M
+            ):
+                mirrors[found[2]] = found[1]
+        if not mirrors:
+            raise RuntimeError(f"{self.advice} apt's sources name no mirror of {codename}.")
+        return mirrors
 
     def use_suite(self, suite: str) -> None:
-        self._use(f"deb [signed-by={KEYRING}] {self.mirror} {suite} main\n")
+        self._use(f"deb [signed-by={KEYRING}] {next(iter(self.mirrors.values()))} {suite} main\n")
 
     def _use(self, sources: str) -> None:
         (self.scratch / "sources.list").write_text(sources)
