@@ -42,7 +42,7 @@ def members(stream: IO[bytes]) -> Members:
     with tarfile.open(fileobj=_decompressed(stream), mode="r|", bufsize=1 << 16) as archive:
         while member := archive.next():
             yield archive, member
-            archive.members.clear()  # tarfile would keep every header
+            archive.members.clear()  # type: ignore[attr-defined]  # tarfile would keep every header
 
 
 def _decompressed(raw: Any) -> Any:

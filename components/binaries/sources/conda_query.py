@@ -14,7 +14,7 @@ from rattler import Gateway, MatchSpec, Subdir
 
 async def builds(cache: Path, platform: str, specs: list[str]) -> list[dict[str, object]]:
     """For each spec: its best build, if any, and all versions of its package."""
-    subdir = Subdir.current() if platform == "current" else Subdir(platform)  # type: ignore[arg-type]
+    subdir = Subdir.current() if platform == "current" else Subdir(platform)
     gateway = Gateway(cache_dir=cache)
     answers: list[dict[str, object]] = []
     for spec in map(MatchSpec, specs):
