@@ -2,6 +2,7 @@
 
 import json
 import os
+import pwd
 import shlex
 from collections.abc import Mapping
 from pathlib import Path
@@ -10,6 +11,7 @@ from . import passphrase
 from .layout import Workspace, read_yaml
 
 BACKEND = "PULUMI_BACKEND_URL"
+HOME = "PULUMI_HOME"
 PASSPHRASE_FILE = "PULUMI_CONFIG_PASSPHRASE_FILE"
 # Names the project whose `make env` a shell last took, so that its defaults are not mistaken for choices.
 ORIGIN = "SLIPWAY_WORKSPACE"
@@ -26,6 +28,8 @@ def environment(workspace: Workspace, stack: str, inherited: Mapping[str, str]) 
     ours = _folders(workspace)
     others = [folder for folder in result.get("PATH", os.defpath).split(os.pathsep) if folder not in ours]
     result["PATH"] = os.pathsep.join([*ours, *others])
+    if not result.get(HOME) and not _usual_home():
+        result[HOME] = str(workspace.pulumi_home)
     if not _has_login(workspace, result):
         result[BACKEND] = backend_url(workspace)
     if not has_passphrase(result) and passphrase.fits(workspace, stack):
@@ -57,8 +61,17 @@ def _operators_own(inherited: Mapping[str, str]) -> dict[str, str]:
     if ORIGIN not in inherited:
         return dict(inherited)
     earlier = Workspace(Path(inherited[ORIGIN]))
-    defaults = {BACKEND: backend_url(earlier), PASSPHRASE_FILE: str(earlier.passphrase)}
+    defaults = {BACKEND: backend_url(earlier), PASSPHRASE_FILE: str(earlier.passphrase), HOME: str(earlier.pulumi_home)}
     return {name: value for name, value in inherited.items() if defaults.get(name) != value}
+
+
+def _usual_home() -> str:
+    """Pulumi's own folder, which it finds by the account and not by $HOME. Empty where it could not make one."""
+    try:
+        folder = Path(pwd.getpwuid(os.getuid()).pw_dir, ".pulumi")
+    except KeyError:
+        return ""
+    return str(folder) if os.access(folder, os.F_OK) or os.access(folder.parent, os.W_OK) else ""
 
 
 def _has_login(workspace: Workspace, variables: Mapping[str, str]) -> bool:
@@ -66,8 +79,8 @@ def _has_login(workspace: Workspace, variables: Mapping[str, str]) -> bool:
         return True
     if read_yaml(workspace.root / "Pulumi.yaml").get("backend"):
         return True
-    folder = variables.get("PULUMI_CREDENTIALS_PATH") or variables.get("PULUMI_HOME")
-    credentials = Path(folder or Path(variables.get("HOME") or Path.home(), ".pulumi"), "credentials.json")
+    folder = variables.get("PULUMI_CREDENTIALS_PATH") or variables.get(HOME) or _usual_home()
+    credentials = Path(folder, "credentials.json")
     try:
         return bool(json.loads(credentials.read_bytes()).get("current"))
     except FileNotFoundError:

@@ -37,6 +37,10 @@ class Workspace:
         return self.private / "pulumi" / "bin" / "pulumi"
 
     @property
+    def pulumi_home(self) -> Path:
+        return self.private / "pulumi-home"
+
+    @property
     def kubectl(self) -> Path:
         return self.private / "kubectl" / "bin" / "kubectl"
 

@@ -1,5 +1,6 @@
 import json
 import subprocess
+from types import SimpleNamespace
 
 import pytest
 from pulumi_slipway.workspace.environment import BACKEND, PASSPHRASE_FILE, as_shell, environment
@@ -12,8 +13,15 @@ def workspace(tmp_path):
 
 
 @pytest.fixture
-def shell(tmp_path):
-    return {"HOME": str(tmp_path), "PATH": "/usr/bin:/bin"}
+def account(tmp_path, monkeypatch):
+    account = SimpleNamespace(pw_dir=str(tmp_path))
+    monkeypatch.setattr("pwd.getpwuid", lambda _: account)
+    return account
+
+
+@pytest.fixture
+def shell(account):
+    return {"HOME": "/elsewhere", "PATH": "/usr/bin:/bin"}
 
 
 @pytest.mark.parametrize(
@@ -42,6 +50,12 @@ def test_a_later_login_replaces_our_fallback(workspace, shell, tmp_path):
     (tmp_path / ".pulumi").mkdir()
     (tmp_path / ".pulumi/credentials.json").write_text(json.dumps({"current": "s3://theirs"}))
     assert f"unset {BACKEND};" in as_shell(environment(workspace, "local", before), before)
+
+
+def test_an_account_with_no_home_gets_one_for_pulumi(workspace, shell, account):
+    assert "PULUMI_HOME" not in environment(workspace, "local", shell)
+    account.pw_dir += "/missing"
+    assert environment(workspace, "local", shell)["PULUMI_HOME"] == str(workspace.pulumi_home)
 
 
 def test_another_projects_defaults_are_not_inherited(workspace, shell, tmp_path):
