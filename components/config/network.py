@@ -18,6 +18,10 @@ class Endpoint:
     host: str
     port: int = API_PORT
 
+    @classmethod
+    def parse(cls, text: str) -> "Endpoint":
+        return _endpoint(text)
+
     def __str__(self) -> str:
         return f"{bracketed(self.host)}:{self.port}"
 

@@ -1,0 +1,3 @@
+import pulumi_slipway
+
+pulumi_slipway.run_stack()

@@ -1,0 +1,7 @@
+from ..core.resource import Resource
+from ..core.steps import Step
+
+
+class Snapshot(Resource):
+    async def plan(self) -> list[Step]:
+        return []

@@ -1,0 +1,76 @@
+"""The resource for one balancer: haproxy, and keepalived if there is a virtual IP."""
+
+import asyncio
+
+from ..config import HostSettings, Settings
+from ..core import layout, placing
+from ..core.daemons import Daemon, Readiness, listening
+from ..core.resource import HostResource
+from ..core.site import Site
+from ..core.steps import Step, in_turn, script
+from ..core.turns import Turn
+from ..core.view import View
+from ..host.files import File
+from ..host.host import rooted
+from ..host.services import Service
+from . import configs
+
+GROUP = "balancer"
+HAPROXY_CONFIG = f"{layout.BALANCER}/haproxy.cfg"
+KEEPALIVED_CONFIG = f"{layout.BALANCER}/keepalived.conf"
+# haproxy's backends are on a port that its SELinux policy does not know.
+_SELINUX = "if [ -e /sys/fs/selinux/enforce ]; then setsebool -P haproxy_connect_any 1; fi"
+
+
+class Balancer(HostResource):
+    async def plan_from(self, view: View) -> list[Step]:
+        return plan(view, self.host)
+
+
+def packages(settings: Settings, host: HostSettings) -> list[str]:
+    return ["haproxy", *(["keepalived"] if settings.balancer.virtual_ip else [])] if "balancer" in host.roles else []
+
+
+def paths(settings: Settings, host: HostSettings) -> list[str]:
+    return [HAPROXY_CONFIG, KEEPALIVED_CONFIG][: len(packages(settings, host))]
+
+
+def plan(view: View, host: HostSettings) -> list[Step]:
+    facts = view.facts(host)
+    steps = placing.write(host, facts, placing.operator_files(view.settings, host, "balancer"), placing.OPERATOR)
+    if host.root is None and not facts.service(layout.HAPROXY).running:
+        steps.append(script("allow haproxy", host, "let haproxy reach the masters, if SELinux is on", _SELINUX))
+    daemons = _daemons(view, host)
+    for daemon in daemons:
+        steps += [*placing.write(host, facts, daemon.own_files, GROUP), *daemon.plan()]
+    return in_turn(Turn("balancers"), steps) if any(daemon.outdated for daemon in daemons) else steps
+
+
+def _daemons(view: View, host: HostSettings) -> list[Daemon]:
+    balancer, facts = view.settings.balancer, view.facts(host)
+
+    def daemon(name: str, tool: str, options: list[str], path: str, text: str, signal: str, ready: Readiness) -> Daemon:
+        command = (facts.system.tools.get(tool, f"/usr/sbin/{tool}"), *options, "-f", rooted(host, path))
+        service = Service(name, "", command, watches=(path,), reload_signal=signal)
+        return Daemon(host, facts, service, ready, {path: text.encode()}, [File(path, text.encode(), 0o644)], 30)
+
+    # With a master process, a reload hands the listener to new workers and lets the old ones finish.
+    ready = _after_a_moment(listening(host, balancer.port))
+    found = [
+        daemon(layout.HAPROXY, "haproxy", ["-W", "-db"], HAPROXY_CONFIG, configs.haproxy(view, host), "USR2", ready)
+    ]
+    if balancer.virtual_ip:
+        text = configs.keepalived(view, host, balancer.virtual_ip)
+        options = ["--dont-fork", "--vrrp", "--pid=/run/slipway/keepalived.pid", "--vrrp_pid=/run/slipway/vrrp.pid"]
+        found.append(daemon(layout.KEEPALIVED, "keepalived", options, KEEPALIVED_CONFIG, text, "HUP", ready))
+    return found
+
+
+def _after_a_moment(readiness: Readiness) -> Readiness:
+    """Neither program says when it has read its configuration."""
+
+    async def obstacle(site: Site) -> str | None:
+        await asyncio.sleep(0.5)
+        return await readiness(site)
+
+    return obstacle

@@ -1,0 +1,109 @@
+"""A binary from its source, as a file to put on a host."""
+
+import asyncio
+import shlex
+from collections.abc import AsyncIterator, Sequence
+from dataclasses import dataclass
+
+from ..config import HostSettings
+from ..core import layout
+from ..core.facts import Facts
+from ..core.site import Site, together
+from ..core.steps import Step
+from ..errors import Refusal, SlipwayError
+from ..host import files
+from ..host.host import label
+from ..provider.model import Voice
+from . import sources
+from .sources import Artifact, Wanted
+
+MIB = 1 << 20
+_SPARE = 64 * MIB
+
+
+@dataclass(frozen=True)
+class Build:
+    wanted: Wanted
+    artifact: Artifact
+
+    @property
+    def title(self) -> str:
+        return " ".join(filter(None, (self.wanted.name, self.wanted.version)))
+
+    @property
+    def folder(self) -> str:
+        """Each build of a server has its own, so that the one that runs stays there to roll back to."""
+        return f"{layout.SERVERS}/{self.wanted.name}-{self.wanted.version}-{self.artifact.sha256[:8]}"
+
+    @property
+    def path(self) -> str:
+        return f"{self.folder}/bin/{self.wanted.name}"
+
+
+_lookups: dict[tuple[Wanted, bool], "asyncio.Future[Artifact]"] = {}
+
+
+async def _artifact(wanted: Wanted, voice: Voice, rehash: bool) -> Artifact:
+    """Once a run, however many hosts get it."""
+    if (wanted, rehash) not in _lookups:
+        get = sources.verified if rehash else sources.locate
+        _lookups[wanted, rehash] = asyncio.ensure_future(asyncio.to_thread(get, wanted, voice.progress))
+    return await asyncio.shield(_lookups[wanted, rehash])
+
+
+async def find(site: Site, wanted: Sequence[Wanted]) -> dict[str, Build]:
+    artifacts = await together(_artifact(one, site.voice, rehash=False) for one in wanted)
+    return {one.name: Build(one, artifact) for one, artifact in zip(wanted, artifacts, strict=True)}
+
+
+def install(host: HostSettings, facts: Facts, builds: dict[str, Build], group: str, disk: str) -> list[Step]:
+    """`builds` is by path on the host; `disk` is the folder whose free space they need."""
+    causes = {path: files.differs(_file(host, path, build, None), facts.files) for path, build in builds.items()}
+    needed = {path: builds[path] for path, cause in causes.items() if cause}
+    require_room(host, facts, disk, sum(build.artifact.size for build in needed.values()))
+
+    def step(path: str, build: Build) -> Step:
+        async def action(site: Site) -> None:
+            await files.write(site.host(host), [_file(host, path, build, site.voice)], facts.files, group)
+
+        return Step(f"install {group}", host, f"install {build.title} as {path} ({causes[path]})", action)
+
+    return [step(path, build) for path, build in needed.items()]
+
+
+def require_room(host: HostSettings, facts: Facts, folder: str, size: int) -> None:
+    free = facts.system.disks[folder].free
+    if size and free < size + _SPARE:
+        need = f"{(size + _SPARE) // MIB} MiB are needed"
+        raise Refusal([f"{label(host)}: {folder} has {free // MIB} MiB free, and {need}. Free some space there."])
+
+
+def _file(host: HostSettings, path: str, build: Build, voice: Voice | None) -> files.File:
+    async def chunks() -> AsyncIterator[bytes]:
+        assert voice
+        artifact = await _artifact(build.wanted, voice, rehash=True)
+        if artifact.sha256 != build.artifact.sha256:
+            raise SlipwayError("it changed at its source during this run. Run again.")
+        clock, told = asyncio.get_running_loop().time, 0.0
+        with artifact.file.open("rb") as file:
+            while chunk := file.read(MIB // 2):
+                if clock() - told > 2:
+                    told = clock()
+                    voice.progress(
+                        f"{host.name}: sending {build.title}, {file.tell() // MIB} of {artifact.size // MIB} MiB"
+                    )
+                yield chunk
+
+    stream = files.Stream(build.artifact.sha256, build.artifact.size, chunks, _version_check(path, build.wanted))
+    return files.File(path, stream, 0o755)
+
+
+def _version_check(path: str, wanted: Wanted) -> str:
+    """Other sources are asked by version. Upgrades rely on a server being the version that it is said to be."""
+    if not wanted.source.startswith(("/", "oci")) or wanted.name not in layout.PORTS or path.startswith(layout.CLIENTS):
+        return ""
+    version = shlex.quote(wanted.version or "")
+    return (
+        'said=$("$1" --version 2>&1 | head -n 1)\n'
+        f'case "$said " in *[v\\ ]{version}[!0-9]*) ;; *) echo "the source has another: it says $said" >&2; exit 1;; esac'
+    )

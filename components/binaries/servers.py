@@ -1,0 +1,41 @@
+"""The resource for one host's server binaries."""
+
+from collections.abc import Iterable
+
+from ..config import HostSettings
+from ..core import layout, versions
+from ..core.resource import HostResource
+from ..core.site import Site
+from ..core.steps import Step
+from ..core.view import View
+from . import builds
+from .builds import Build
+from .sources import Wanted
+
+GROUP = "servers"
+
+
+class Servers(HostResource):
+    async def plan_from(self, view: View) -> list[Step]:
+        return install(view, self.host, (await of(self.site, view, self.host)).values())
+
+
+def install(view: View, host: HostSettings, wanted: Iterable[Build]) -> list[Step]:
+    return builds.install(host, view.facts(host), {build.path: build for build in wanted}, GROUP, layout.SERVERS)
+
+
+async def of(site: Site, view: View, host: HostSettings) -> dict[str, Build]:
+    """What this host's roles need, by name."""
+    settings, arch = view.settings, view.facts(host).system.arch or ""
+    wanted = [etcd_program(view, host, layout.ETCD)] if "etcd" in host.roles else []
+    if "master" in host.roles:
+        version = str(settings.kubernetes)
+        wanted += [
+            Wanted(name, version, arch, settings.source.kubernetes) for name in reversed(layout.SERVICES["master"])
+        ]
+        wanted += [etcd_program(view, host, "etcdctl")] if settings.backup.schedule else []
+    return await builds.find(site, wanted)
+
+
+def etcd_program(view: View, host: HostSettings, name: str) -> Wanted:
+    return Wanted(name, str(versions.wanted_etcd(view)), view.facts(host).system.arch or "", view.settings.source.etcd)

@@ -1,0 +1,36 @@
+"""Slipway's own access to etcd and the API servers: a certificate made for this run, which is never stored."""
+
+from datetime import UTC, datetime, timedelta
+from functools import lru_cache
+from ssl import SSLContext
+
+from ..config import HostSettings
+from ..core import layout
+from ..core.site import Site
+from ..core.view import View
+from ..host import https
+from . import x509
+from .authorities import Trust
+from .catalogue import CLIENT, CLUSTER_CA, ETCD_CA, SUPERUSERS, Authority
+from .x509 import Signer, Subject
+
+
+def context(view: View, authority: Authority) -> SSLContext:
+    trust = Trust.of(view, authority)
+    return _context(trust.signer, trust.bundle, (SUPERUSERS,) if authority is CLUSTER_CA else ())
+
+
+@lru_cache(maxsize=16)
+def _context(signer: Signer, bundle: str, groups: tuple[str, ...]) -> SSLContext:
+    key = x509.new_key()
+    leaf = signer.issue(Subject("slipway", CLIENT, groups), key, datetime.now(UTC), timedelta(days=2))
+    return https.tls(bundle, x509.pem(leaf), x509.key_pem(key))
+
+
+async def api_server(site: Site, view: View, host: HostSettings) -> https.Client:
+    """Through the master's own address: a balancer may be wrong, or not let a backend reach itself."""
+    return https.Client(await site.host(host).route(layout.API_PORT), host.address, context(view, CLUSTER_CA))
+
+
+async def etcd(site: Site, view: View, host: HostSettings) -> https.Client:
+    return https.Client(await site.host(host).route(layout.CLIENT_PORT), host.address, context(view, ETCD_CA))

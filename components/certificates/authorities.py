@@ -1,0 +1,103 @@
+"""The keyring's keys: how a generation is made, and how it signs and is trusted."""
+
+import base64
+import json
+import secrets
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Self
+
+from ..config import Settings
+from ..core.keyring import Key, Keyring, Kind, asked
+from ..core.view import View
+from . import x509
+from .catalogue import AUTHORITIES, CLUSTER_CA, SERVICE_CA, Authority
+from .x509 import Signer
+
+
+def new_key(kind: Kind, settings: Settings, keyring: Keyring, now: datetime) -> Key:
+    generation = asked(kind, settings).generation
+    if kind == "authority":
+        material = _new_authorities(generation, settings, keyring, now)
+    elif kind == "serviceAccount":
+        key = x509.new_token_key()
+        material = {"key": x509.key_pem(key), "public": x509.public_pem(key)}
+    else:
+        material = {"secret": base64.b64encode(secrets.token_bytes(32)).decode()}
+    return Key(kind=kind, generation=generation, material=material)
+
+
+def _new_authorities(generation: int, settings: Settings, keyring: Keyring, now: datetime) -> dict[str, str]:
+    own = settings.certificates.authority
+    earlier = [key for key in keyring.keys if key.kind == "authority"]
+    material: dict[str, str] = {}
+    for authority in AUTHORITIES:
+        # Distinct names spare clients from telling the generations apart by key id.
+        name = f"{authority.common_name}-{len(earlier) + 1}" if earlier else authority.common_name
+        new = Signer(own.cert, own.key) if own and authority is CLUSTER_CA else x509.new_authority(name, now)
+        material |= {f"{authority.name}.crt": new.chain, f"{authority.name}.key": new.key}
+        for old in earlier if authority in (CLUSTER_CA, SERVICE_CA) else ():
+            if (theirs := signer(old, authority)).key != new.key:
+                material[f"{authority.name}.by.{old.id}"] = x509.pem(theirs.cross_sign(new, now))
+    ends = (x509.expiry(x509.certificates(material[f"{authority.name}.crt"])[0]) for authority in AUTHORITIES)
+    return {**material, "expires": min(ends).isoformat()}
+
+
+def signer(key: Key, authority: Authority) -> Signer:
+    return Signer(key.material[f"{authority.name}.crt"], key.material[f"{authority.name}.key"])
+
+
+@dataclass(frozen=True)
+class Trust:
+    """One authority at some point of a rotation. `trusted` is newest first."""
+
+    authority: Authority
+    active: Key
+    trusted: Sequence[Key]
+
+    @classmethod
+    def of(cls, view: View, authority: Authority) -> Self:
+        return cls(authority, view.active("authority"), view.trusted("authority"))
+
+    @property
+    def signer(self) -> Signer:
+        return signer(self.active, self.authority)
+
+    @property
+    def newest(self) -> Signer:
+        return signer(self.trusted[0], self.authority)
+
+    @property
+    def bundle(self) -> str:
+        """For verifying servers."""
+        return _once(x509.pem(c) for key in self.trusted for c in x509.certificates(signer(key, self.authority).chain))
+
+    @property
+    def signers(self) -> str:
+        """For verifying clients: a root above the operator's intermediate would let in all that it ever signed."""
+        return _once(x509.pem(signer(key, self.authority).certificate) for key in self.trusted)
+
+    @property
+    def served_chain(self) -> str:
+        """What a server sends after its own certificate, so that a client that trusts any generation accepts it."""
+        above = (c for c in x509.certificates(self.signer.chain) if c.subject != c.issuer)
+        bridges = (self.active.material.get(f"{self.authority.name}.by.{key.id}", "") for key in self.trusted)
+        return x509.pem(*above) + "".join(bridges)
+
+
+def _once(texts: Iterable[str]) -> str:
+    return "".join(dict.fromkeys(texts))
+
+
+def encryption_config(view: View) -> bytes:
+    """The first key writes, and any reads. JSON is YAML."""
+    active = view.active("encryption")
+    ordered = [active, *(key for key in view.trusted("encryption") if key.id != active.id)]
+    keys = [{"name": key.id, "secret": key.material["secret"]} for key in ordered]
+    config = {
+        "apiVersion": "apiserver.config.k8s.io/v1",
+        "kind": "EncryptionConfiguration",
+        "resources": [{"resources": ["secrets"], "providers": [{"secretbox": {"keys": keys}}]}],
+    }
+    return json.dumps(config, indent=2).encode() + b"\n"

@@ -1,0 +1,67 @@
+"""Whether a certificate may stay, and the one that takes its place if not."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+
+from ..config import CertificateSettings
+from . import x509
+from .authorities import Trust
+from .x509 import Subject
+
+
+@dataclass(frozen=True)
+class Pair:
+    certificate: str
+    key: str = field(repr=False)
+
+
+@dataclass(frozen=True)
+class Issuer:
+    trust: Trust
+    settings: CertificateSettings
+    now: datetime
+    revoked: Collection[int] = ()
+
+    def cause(self, subject: Subject, held: Pair) -> str | None:
+        """Why what is held has to be reissued. These are the only causes."""
+        chain, key, signer = x509.certificates(held.certificate), x509.private_key(held.key), self.trust.signer
+        if not chain:
+            return "not a certificate" if held.certificate else "missing"
+        leaf = chain[0]
+        if not signer.signed(leaf):
+            return "another signer"
+        if key is None or key.public_key() != leaf.public_key():
+            return "its key doesn't match" if held.key else "its key is missing"
+        if leaf.serial_number in self.revoked:
+            return "revoked"
+        if (found := x509.subject_of(leaf)) != subject:
+            changes = [
+                *(f"+{n}" for n in sorted(subject.names - found.names)),
+                *(f"-{n}" for n in sorted(found.names - subject.names)),
+            ]
+            return f"other names: {' '.join(changes)}" if changes else "other names: its user, groups or uses"
+        return self._near_expiry(leaf)
+
+    def _near_expiry(self, leaf: x509.Certificate) -> str | None:
+        end = x509.expiry(leaf)
+        if leaf.not_valid_before_utc > self.now:
+            return "not yet valid"
+        # None outlives its authority, so another would be no better.
+        if end - self.now > timedelta(days=self.settings.renew_before_days) or end >= x509.expiry(
+            self.trust.signer.certificate
+        ):
+            return None
+        return f"{'expired' if end < self.now else 'near expiry'}: {end:%Y-%m-%d %H:%M} UTC"
+
+    def ensure(self, subject: Subject, held: Pair) -> tuple[Pair, str | None]:
+        """The pair to have, and the cause if it is a new one."""
+        cause = self.cause(subject, held)
+        chain = self.trust.served_chain if "server" in subject.uses else ""
+        if cause is None:
+            return Pair(x509.pem(x509.certificates(held.certificate)[0]) + chain, held.key), None
+        # With the same key only one file changes, so a server that reloads never meets a mismatched pair.
+        renewal = cause.startswith(("other names", "near expiry", "expired", "not yet"))
+        key = (x509.private_key(held.key) if renewal else None) or x509.new_key()
+        leaf = self.trust.signer.issue(subject, key, self.now, timedelta(days=self.settings.validity_days))
+        return Pair(x509.pem(leaf) + chain, x509.key_pem(key)), cause

@@ -1,0 +1,62 @@
+"""Kubeconfigs, with the certificates embedded as kubeadm expects."""
+
+import base64
+import json
+import re
+from fnmatch import fnmatchcase
+
+from ..config import Endpoint, Settings
+from .issuing import Pair
+
+# A name that every API server's certificate has, and that no named certificate may take over.
+INTERNAL_NAME = "kubernetes"
+
+
+def server_name(settings: Settings, endpoint: Endpoint) -> str:
+    """The name to ask for, to be served the cluster's own certificate rather than a named one."""
+    names = (name for named in settings.certificates.named for name in named.names)
+    return INTERNAL_NAME if any(fnmatchcase(endpoint.host, name) for name in names) else endpoint.host
+
+
+def render(settings: Settings, endpoint: Endpoint, cluster: str, authorities: str, user: str, pair: Pair) -> str:
+    name = server_name(settings, endpoint)
+    cluster = f"slipway-{cluster[:8]}"
+    context = json.dumps(f"{user}@{cluster}")
+    return "\n".join(
+        [
+            "apiVersion: v1",
+            "kind: Config",
+            "clusters:",
+            f"- name: {cluster}",
+            "  cluster:",
+            f"    server: https://{endpoint}",
+            *([f"    tls-server-name: {name}"] if name != endpoint.host else []),
+            f"    certificate-authority-data: {_encoded(authorities)}",
+            "users:",
+            f"- name: {context}",
+            "  user:",
+            f"    client-certificate-data: {_encoded(pair.certificate)}",
+            f"    client-key-data: {_encoded(pair.key)}",
+            "contexts:",
+            f"- name: {context}",
+            "  context:",
+            f"    cluster: {cluster}",
+            f"    user: {context}",
+            f"current-context: {context}\n",
+        ]
+    )
+
+
+def pair_in(text: str) -> Pair:
+    def field(name: str) -> str:
+        found = re.search(rf"{name}: ((?:[A-Za-z0-9+/]{{2}}[A-Za-z0-9+/=]{{2}})+)\s", text)
+        try:
+            return base64.b64decode(found[1]).decode() if found else ""
+        except ValueError:
+            return ""
+
+    return Pair(field("client-certificate-data"), field("client-key-data"))
+
+
+def _encoded(text: str) -> str:
+    return base64.b64encode(text.encode()).decode()

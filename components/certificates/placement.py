@@ -1,0 +1,118 @@
+"""The certificates and keys that one host should have. Pure: the catalogue, the keyring and that host's own files."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from datetime import datetime
+
+from ..config import Endpoint, HostSettings
+from ..core import layout
+from ..core.view import View
+from ..host.files import File
+from . import catalogue, kubeconfig, x509
+from .authorities import Trust, encryption_config
+from .catalogue import Leaf, crt, key
+from .issuing import Issuer, Pair
+
+GROUP = "certificates"
+_PUBLIC = 0o644
+
+
+@dataclass(frozen=True)
+class Placement:
+    files: list[File]
+    # By path, why a certificate is issued anew.
+    causes: Mapping[str, str]
+
+    @property
+    def expected(self) -> dict[str, bytes | None]:
+        """Each file's content, where the next plan will find the same."""
+        return {
+            f.path: f.content if isinstance(f.content, bytes) and f.path not in self.causes else None
+            for f in self.files
+        }
+
+
+def placement(view: View, host: HostSettings) -> Placement:
+    files = list(_from_the_keyring(view, host))
+    causes: dict[str, str] = {}
+    for leaf in catalogue.leaves(host):
+        trust = Trust.of(view, leaf.authority)
+        issuer = Issuer(trust, view.settings.certificates, view.now, view.record.revoked)
+        subject = leaf.subject(view, host)
+        pair, cause = issuer.ensure(subject, held(view, host, leaf))
+        if leaf.is_kubeconfig:
+            # Its own API server, so that no component is ever newer than the one it talks to.
+            text = kubeconfig.render(
+                view.settings, Endpoint(host.address), view.cluster, trust.bundle, subject.user, pair
+            )
+            new = [File(leaf.path, text.encode())]
+        else:
+            owner = "etcd" if leaf.role == "etcd" and host.root is None else None
+            new = [
+                File(key(leaf.name), pair.key.encode(), owner=owner),
+                File(leaf.path, pair.certificate.encode(), _PUBLIC),
+            ]
+        files += new
+        causes |= {file.path: cause if file.path == leaf.path else "for the new certificate" for file in new if cause}
+    return Placement(files, causes)
+
+
+def held(view: View, host: HostSettings, leaf: Leaf) -> Pair:
+    def text(path: str) -> str:
+        return (view.facts(host).files.content(path) or b"").decode(errors="replace")
+
+    return kubeconfig.pair_in(text(leaf.path)) if leaf.is_kubeconfig else Pair(text(leaf.path), text(key(leaf.name)))
+
+
+def certificate(view: View, host: HostSettings, leaf: Leaf) -> x509.Certificate | None:
+    return next(iter(x509.certificates(held(view, host, leaf).certificate)), None)
+
+
+def expiries(view: View) -> dict[str, datetime]:
+    """Of the authorities, the named certificates and every host's own, by name."""
+    found = {a.name: Trust.of(view, a).signer.certificate for a in catalogue.AUTHORITIES}
+    found |= {f"named/{n.names[0]}": x509.certificates(n.cert)[0] for n in view.settings.certificates.named}
+    for host in view.visible(view.settings.with_role("master", "etcd")):
+        found |= {
+            f"{host.name}/{leaf.name}": c for leaf in catalogue.leaves(host) if (c := certificate(view, host, leaf))
+        }
+    return {name: x509.expiry(c) for name, c in found.items()}
+
+
+def _from_the_keyring(view: View, host: HostSettings) -> Iterator[File]:
+    master = "master" in host.roles
+    if master:
+        yield File(layout.KEYRING, view.keyring.dump())
+    for authority in catalogue.AUTHORITIES:
+        if any(role in host.roles for role in authority.roles):
+            trust = Trust.of(view, authority)
+            yield File(crt(authority.name), trust.bundle.encode(), _PUBLIC)
+            if master:
+                # The key of the bundle's first certificate, as kubeadm expects.
+                yield File(key(authority.name), trust.newest.key.encode())
+    if "etcd" in host.roles:
+        yield _revocations(view, host)
+    if master:
+        yield from _for_masters(view)
+
+
+def _for_masters(view: View) -> Iterator[File]:
+    trust = Trust.of(view, catalogue.CLUSTER_CA)
+    yield File(crt(catalogue.CLIENT_CA), trust.signers.encode(), _PUBLIC)
+    yield File(crt(catalogue.SIGNER), x509.pem(trust.signer.certificate).encode(), _PUBLIC)
+    yield File(key(catalogue.SIGNER), trust.signer.key.encode())
+    yield File(catalogue.TOKEN_KEY, view.active("serviceAccount").material["key"].encode())
+    public = "".join(key.material["public"] for key in view.trusted("serviceAccount"))
+    yield File(catalogue.TOKEN_PUBLIC_KEYS, public.encode(), _PUBLIC)
+    yield File(layout.ENCRYPTION, encryption_config(view))
+    for named in view.settings.certificates.named:
+        yield File(key(catalogue.named(named)), named.key.encode())
+        yield File(crt(catalogue.named(named)), named.cert.encode(), _PUBLIC)
+
+
+def _revocations(view: View, host: HostSettings) -> File:
+    """etcd reads it at every handshake, and looks at the serials alone."""
+    data = view.facts(host).files.content(catalogue.REVOKED)
+    if data is None or x509.revoked(data) != set(view.record.revoked):
+        data = Trust.of(view, catalogue.ETCD_CA).signer.revocations(view.record.revoked, view.now)
+    return File(catalogue.REVOKED, data, _PUBLIC)

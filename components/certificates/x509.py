@@ -1,0 +1,215 @@
+"""Making and reading certificates and keys."""
+
+import ipaddress
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+from functools import cached_property, lru_cache
+
+from cryptography import x509
+from cryptography.exceptions import InvalidSignature, UnsupportedAlgorithm
+from cryptography.hazmat.primitives import hashes, serialization
+from cryptography.hazmat.primitives.asymmetric import ec, rsa
+from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
+
+PrivateKey = rsa.RSAPrivateKey | ec.EllipticCurvePrivateKey
+Certificate = x509.Certificate
+
+# Certificates are valid from this long before they are made, for hosts whose clocks are behind.
+BACKDATE = timedelta(minutes=10)
+_AUTHORITY_LIFE = timedelta(days=3650)
+_PEM = serialization.Encoding.PEM
+_USES = {"server": ExtendedKeyUsageOID.SERVER_AUTH, "client": ExtendedKeyUsageOID.CLIENT_AUTH}
+
+
+@dataclass(frozen=True)
+class Subject:
+    """Whom a certificate is for, and for what."""
+
+    user: str
+    uses: tuple[str, ...]
+    groups: tuple[str, ...] = ()
+    names: frozenset[str] = frozenset()
+
+
+@dataclass(frozen=True)
+class Signer:
+    """`chain` is its certificate, and then any above it."""
+
+    chain: str
+    key: str = field(repr=False)
+
+    @cached_property
+    def certificate(self) -> Certificate:
+        return certificates(self.chain)[0]
+
+    @property
+    def public_pem(self) -> str:
+        return public_pem(_load(self.key))
+
+    def issue(self, subject: Subject, key: PrivateKey, now: datetime, life: timedelta) -> Certificate:
+        usage = _usage(digital_signature=True, key_encipherment=isinstance(key, rsa.RSAPrivateKey))
+        builder = (
+            _builder(_name(subject.user, subject.groups), key, now, min(now + life, expiry(self.certificate)))
+            .add_extension(x509.BasicConstraints(ca=False, path_length=None), critical=True)
+            .add_extension(usage, critical=True)
+            .add_extension(x509.ExtendedKeyUsage([_USES[use] for use in subject.uses]), critical=False)
+        )
+        if subject.names:
+            names = x509.SubjectAlternativeName(map(_general_name, sorted(subject.names)))
+            builder = builder.add_extension(names, critical=False)
+        return self._sign(builder)
+
+    def cross_sign(self, other: "Signer", now: datetime) -> Certificate:
+        """Lets whoever trusts only this authority accept what the other signs."""
+        theirs = other.certificate
+        builder = _builder(theirs.subject, _load(other.key), now, expiry(theirs), _key_id(theirs))
+        return self._sign(_as_authority(builder))
+
+    def revocations(self, serials: Iterable[int], now: datetime) -> bytes:
+        builder = x509.CertificateRevocationListBuilder(
+            self.certificate.subject, last_update=now - BACKDATE, next_update=now + _AUTHORITY_LIFE
+        )
+        for serial in serials:
+            builder = builder.add_revoked_certificate(x509.RevokedCertificateBuilder(serial, now - BACKDATE).build())
+        return builder.sign(_load(self.key), hashes.SHA256()).public_bytes(serialization.Encoding.DER)
+
+    def signed(self, certificate: Certificate) -> bool:
+        try:
+            certificate.verify_directly_issued_by(self.certificate)
+        except (ValueError, TypeError, InvalidSignature):
+            return False
+        return True
+
+    def _sign(self, builder: x509.CertificateBuilder) -> Certificate:
+        issuer = x509.AuthorityKeyIdentifier.from_issuer_subject_key_identifier(_key_id(self.certificate))
+        builder = builder.issuer_name(self.certificate.subject).add_extension(issuer, critical=False)
+        return builder.sign(_load(self.key), hashes.SHA256())
+
+
+def new_key() -> PrivateKey:
+    return ec.generate_private_key(ec.SECP256R1())
+
+
+def new_token_key() -> PrivateKey:
+    """RSA, since cloud providers that federate with service account tokens may take nothing else."""
+    return rsa.generate_private_key(65537, 2048)
+
+
+def new_authority(name: str, now: datetime) -> Signer:
+    key = new_key()
+    builder = _as_authority(_builder(_name(name), key, now, now + _AUTHORITY_LIFE)).issuer_name(_name(name))
+    return Signer(pem(builder.sign(key, hashes.SHA256())), key_pem(key))
+
+
+def pem(*chain: Certificate) -> str:
+    return "".join(certificate.public_bytes(_PEM).decode() for certificate in chain)
+
+
+def der(certificate: Certificate) -> bytes:
+    return certificate.public_bytes(serialization.Encoding.DER)
+
+
+def key_pem(key: PrivateKey) -> str:
+    return key.private_bytes(
+        _PEM, serialization.PrivateFormat.TraditionalOpenSSL, serialization.NoEncryption()
+    ).decode()
+
+
+def public_pem(key: PrivateKey) -> str:
+    return key.public_key().public_bytes(_PEM, serialization.PublicFormat.SubjectPublicKeyInfo).decode()
+
+
+@lru_cache(maxsize=512)
+def certificates(text: bytes | str | None) -> Sequence[Certificate]:
+    """Empty if the text holds none."""
+    try:
+        return x509.load_pem_x509_certificates(text.encode() if isinstance(text, str) else text or b"")
+    except ValueError:
+        return []
+
+
+@lru_cache(maxsize=512)
+def private_key(text: bytes | str | None) -> PrivateKey | None:
+    data = text.encode() if isinstance(text, str) else text or b""
+    try:
+        key = serialization.load_pem_private_key(data, None)
+    except (ValueError, TypeError, UnsupportedAlgorithm):
+        return None
+    return key if isinstance(key, PrivateKey) else None
+
+
+def revoked(data: bytes | None) -> set[int] | None:
+    try:
+        return {entry.serial_number for entry in x509.load_der_x509_crl(data or b"")}
+    except ValueError:
+        return None
+
+
+def expiry(certificate: Certificate) -> datetime:
+    return certificate.not_valid_after_utc
+
+
+def subject_of(certificate: Certificate) -> Subject:
+    def attributes(oid: x509.ObjectIdentifier) -> list[str]:
+        return sorted(str(attribute.value) for attribute in certificate.subject.get_attributes_for_oid(oid))
+
+    extensions = {type(extension.value): extension.value for extension in certificate.extensions}
+    return Subject(
+        user="".join(attributes(NameOID.COMMON_NAME)),
+        uses=tuple(use for use, oid in _USES.items() if oid in extensions.get(x509.ExtendedKeyUsage, ())),
+        groups=tuple(attributes(NameOID.ORGANIZATION_NAME)),
+        names=frozenset(str(name.value) for name in extensions.get(x509.SubjectAlternativeName, ())),
+    )
+
+
+def _load(text: str) -> PrivateKey:
+    key = private_key(text)
+    assert key is not None
+    return key
+
+
+def _name(user: str, groups: Iterable[str] = ()) -> x509.Name:
+    organisations = (x509.NameAttribute(NameOID.ORGANIZATION_NAME, group) for group in groups)
+    return x509.Name([*organisations, x509.NameAttribute(NameOID.COMMON_NAME, user)])
+
+
+def _general_name(name: str) -> x509.GeneralName:
+    try:
+        return x509.IPAddress(ipaddress.ip_address(name))
+    except ValueError:
+        return x509.DNSName(name)
+
+
+def _key_id(certificate: Certificate) -> x509.SubjectKeyIdentifier:
+    try:
+        return certificate.extensions.get_extension_for_class(x509.SubjectKeyIdentifier).value
+    except x509.ExtensionNotFound:
+        return x509.SubjectKeyIdentifier.from_public_key(certificate.public_key())
+
+
+def _builder(
+    name: x509.Name, key: PrivateKey, now: datetime, end: datetime, key_id: x509.SubjectKeyIdentifier | None = None
+) -> x509.CertificateBuilder:
+    return (
+        x509.CertificateBuilder()
+        .subject_name(name)
+        .public_key(key.public_key())
+        .serial_number(x509.random_serial_number())
+        .not_valid_before(min(now, end) - BACKDATE)
+        .not_valid_after(end)
+        .add_extension(key_id or x509.SubjectKeyIdentifier.from_public_key(key.public_key()), critical=False)
+    )
+
+
+def _as_authority(builder: x509.CertificateBuilder) -> x509.CertificateBuilder:
+    usage = _usage(digital_signature=True, key_cert_sign=True, crl_sign=True)
+    return builder.add_extension(x509.BasicConstraints(ca=True, path_length=None), True).add_extension(usage, True)
+
+
+def _usage(**granted: bool) -> x509.KeyUsage:
+    every = (
+        "digital_signature content_commitment key_encipherment data_encipherment key_agreement "
+        "key_cert_sign crl_sign encipher_only decipher_only"
+    )
+    return x509.KeyUsage(**(dict.fromkeys(every.split(), False) | granted))

@@ -1,0 +1,24 @@
+"""The `slipway` command."""
+
+import sys
+
+import typer
+
+from ..errors import SlipwayError
+from .check import check
+from .new import new
+
+app = typer.Typer(
+    help="Highly available Kubernetes on your own Linux hosts. `pulumi up` installs it; these commands do the rest.",
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+)
+for command in (check, new):
+    app.command()(command)
+
+
+def main() -> None:
+    try:
+        app()
+    except SlipwayError as error:
+        sys.exit(str(error))

@@ -1,0 +1,260 @@
+"""Plans one service: defined as wanted, running what is on disk, ready, and rolled back if it won't be."""
+
+import base64
+import hashlib
+import re
+import time
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from ..config import HostSettings, Version
+from ..errors import SlipwayError
+from ..host import files, system
+from ..host.files import File
+from ..host.host import label
+from ..host.services import Manager, Service, manager
+from . import layout
+from .facts import Facts
+from .site import Halted, Site
+from .steps import Explained, Step, script, until
+from .stored import Document, Part
+
+# Returns what keeps the service from being ready, if anything.
+Readiness = Callable[[Site], Awaitable[str | None]]
+
+_TELLING = re.compile(r"flag provided but not defined|unknown flag|invalid (value|argument)|^panic:|^Error:|ALERT")
+
+
+class KeptFile(Part):
+    path: str
+    base64: str
+    mode: int
+    owner: str | None = None
+
+
+class Ready(Document):
+    """The last configuration with which a service became ready."""
+
+    version: str
+    files: tuple[KeptFile, ...]
+
+
+def ready_path(name: str) -> str:
+    return f"{layout.READY}/{name}.json"
+
+
+def running_version(facts: Facts, name: str) -> Version | None:
+    """What runs or, if nothing does, what last was ready."""
+    ready = Ready.load(facts.files.content(ready_path(name)))
+    text = facts.service(name).version or (ready and ready.version)
+    return Version.parse(text) if text else None
+
+
+def stop(host: HostSettings, facts: Facts, name: str) -> list[Step]:
+    """Also a service that is down now, but would come back by itself."""
+    state = facts.service(name)
+    comes_back = state.looping or (
+        host.root is None and state.enabled and facts.has(manager(host).definition_path(name))
+    )
+    return (
+        [script("stop service", host, f"stop {name}", manager(host).stop(name))] if state.running or comes_back else []
+    )
+
+
+def listening(host: HostSettings, port: int) -> Readiness:
+    async def obstacle(site: Site) -> str | None:
+        sockets = system.listeners((await site.host(host).run(system.LISTENERS)).decode())
+        found = system.System(listeners=sockets).listens(host.address if host.root else None, port)
+        return None if found else f"nothing listens on port {port}"
+
+    return obstacle
+
+
+@dataclass(frozen=True)
+class Daemon:
+    host: HostSettings
+    facts: Facts
+    service: Service
+    readiness: Readiness
+    # What each watched file will hold by the time it starts; None for a certificate that is yet to be issued.
+    expected: Mapping[str, bytes | None] = field(repr=False)
+    # Configuration that is rolled back with the definition.
+    own_files: Sequence[File] = ()
+    seconds: float = 300
+
+    @property
+    def name(self) -> str:
+        return self.service.name
+
+    @cached_property
+    def _manager(self) -> Manager:
+        return manager(self.host)
+
+    @cached_property
+    def _definition(self) -> File:
+        return self._manager.definition(self.service)
+
+    @property
+    def running(self) -> bool:
+        return self.facts.service(self.name).running
+
+    @cached_property
+    def outdated(self) -> str | None:
+        """Why the running process is not what is wanted."""
+        state = self.facts.service(self.name)
+        if not state.running:
+            return None
+        if (state.version or "") != self.service.version:
+            return f"{state.version or 'unknown version'} to {self.service.version}"
+        if state.started_with.get(self._definition.path) != self._definition.sha256:
+            return self._changed_flags() or "its settings changed"
+        changed = [
+            path for path in self.service.watches if state.started_with.get(path) != _digest(self.expected[path])
+        ]
+        return f"{', '.join(changed)} changed" if changed else None
+
+    @property
+    def reloads(self) -> bool:
+        started = self.facts.service(self.name).started_with.get(self._definition.path)
+        return bool(self.service.reload_signal) and started == self._definition.sha256
+
+    def _changed_flags(self) -> str | None:
+        """By name alone, since a value may be secret."""
+        texts = (self.facts.files.content(self._definition.path), self._definition.content)
+        old, new = (
+            set(re.findall(rb"(--[\w-]+)=(.*?)['\"]?(?: \\)?$", t, re.M)) if isinstance(t, bytes) else set()
+            for t in texts
+        )
+        names = sorted({name.decode() for name, _ in old ^ new})
+        return f"{', '.join(names)} changed" if old and 0 < len(names) <= 6 else None
+
+    def define(self) -> list[Step]:
+        cause = files.differs(self._definition, self.facts.files)
+
+        async def action(site: Site) -> None:
+            await self._write(site, [self._definition])
+
+        return [Step("define service", self.host, f"write {self._definition.path} ({cause})", action)] if cause else []
+
+    def start(self) -> Step:
+        return script("start service", self.host, f"start {self.name} (not running)", self._manager.start(self.name))
+
+    def launch(self) -> list[Step]:
+        """Has it run as wanted, without waiting: some services become ready only together."""
+        if not self.running:
+            return [self.start()]
+        if not self.outdated:
+            return []
+        verb = "reload" if self.reloads else "restart"
+        commands = self._manager.reload(self.service) if self.reloads else self._manager.restart(self.name)
+        text = f"{verb} {self.name} ({self.outdated})"
+        return [script(f"{verb} service", self.host, text, commands, self.service.stop_seconds + 120)]
+
+    def wait(self) -> list[Step]:
+        return [Step("await service", self.host, f"wait until {self.name} is ready", self.wait_or_roll_back)]
+
+    def revive(self, obstacle: str) -> list[Step]:
+        """For one that runs as wanted, yet is not ready. It may be starting still, or hung."""
+
+        async def action(site: Site) -> None:
+            if await self.obstacle(site, 30):
+                await site.host(self.host).run(
+                    self._manager.restart(self.name), seconds=self.service.stop_seconds + 120
+                )
+                await self.wait_or_roll_back(site)
+
+        return [Step("revive service", self.host, f"wait for {self.name}, else restart it ({obstacle})", action)]
+
+    def settle(self) -> list[Step]:
+        """For once it is ready."""
+        steps = []
+        if self.running and not self.outdated and not self.facts.service(self.name).enabled:
+            steps.append(script("enable service", self.host, f"enable {self.name}", self._manager.start(self.name)))
+        kept = (
+            KeptFile(path=file.path, base64=base64.b64encode(file.content).decode(), mode=file.mode, owner=file.owner)
+            for file in (self._definition, *self.own_files)
+            if isinstance(file.content, bytes)
+        )
+        ready = File(ready_path(self.name), Ready(version=self.service.version, files=tuple(kept)).dump())
+
+        async def action(site: Site) -> None:
+            # A run may have been killed while it waited.
+            await self.wait_or_roll_back(site)
+            await files.write(site.host(self.host), [ready], self.facts.files, None)
+
+        if files.differs(ready, self.facts.files):
+            steps.append(
+                Step("keep configuration", self.host, f"keep {self.name}'s configuration for rollback", action)
+            )
+        return steps
+
+    def plan(self) -> list[Step]:
+        launch = self.launch()
+        return [*self.define(), *launch, *(self.wait() if launch else []), *self.settle()]
+
+    async def wait_or_roll_back(self, site: Site) -> None:
+        if obstacle := await self.obstacle(site, self.seconds):
+            raise await self.failure(site, obstacle)
+
+    async def failure(self, site: Site, obstacle: str) -> Explained:
+        # Before the rollback, which takes a while: no other host is to begin the same change.
+        site.run.halted = site.run.halted or f"{self.name} failed on {self.host.name}"
+        log = await self.log(site)
+        return Explained(f"{label(self.host)}: {self.name} {obstacle}.{log}\n{await self._roll_back(site)}")
+
+    async def log(self, site: Site) -> str:
+        text = await site.host(self.host).run(self._manager.log(self.name, 400))
+        rows = [row for row in text.decode(errors="replace").splitlines() if row.strip()]
+        # A Go program prints its complaint about a flag first, and then pages of usage.
+        telling = [row for row in rows if _TELLING.search(row)][-1:]
+        shown = telling if telling and telling[0] not in rows[-5:] else rows[-5:]
+        return " Its log says:\n" + "\n".join(f"  {row[:400]}" for row in shown) if shown else " Its log is empty."
+
+    async def obstacle(self, site: Site, seconds: float, with_others: bool = False) -> str | None:
+        """Waits for it to be ready. Says why not as soon as it exits, or at the deadline.
+
+        One that depends on others that start with it is not waited for once one of them has failed.
+        """
+        pids: set[int | None] = set()
+        looked = 0.0
+
+        async def obstacle() -> str | None:
+            nonlocal looked
+            found = await self.readiness(site)
+            if found and with_others and site.run.halted:
+                raise Halted(f"{self.host.name}: not waited for, since {site.run.halted}.")
+            if not found or time.monotonic() - looked > 1:
+                looked = time.monotonic()
+                said = await site.host(self.host).run(self._manager.probe(self.name))
+                pids.add(self._manager.state(said.decode()).pid)
+                if found:
+                    site.voice.progress(f"{self.host.name}: waiting for {self.name}: {found}")
+            return None if None in pids or len(pids) > 1 else found
+
+        left = await until(seconds, obstacle)
+        if None in pids or len(pids) > 1:
+            return "exited"
+        return left and f"is not ready after {seconds:.0f} s: {left}"
+
+    async def _roll_back(self, site: Site) -> str:
+        ready = Ready.load(self.facts.files.content(ready_path(self.name)))
+        old = [File(f.path, base64.b64decode(f.base64), f.mode, f.owner) for f in ready.files] if ready else []
+        if not old or old == [self._definition, *self.own_files]:
+            return "Mend the cause, and run again."
+        site.voice.progress(f"{self.host.name}: rolling {self.name} back")
+        try:
+            await self._write(site, old)
+            await site.host(self.host).run(self._manager.restart(self.name), seconds=self.service.stop_seconds + 120)
+            left = await self.obstacle(site, self.seconds)
+        except SlipwayError as error:
+            left = f"could not be put back: {error}"
+        outcome = f"but even so it {left}" if left else "and it is ready again"
+        return f"It was rolled back to its last ready configuration, {outcome}. Fix the setting or take it back, and run again."
+
+    async def _write(self, site: Site, wanted: Sequence[File]) -> None:
+        await files.write(site.host(self.host), wanted, self.facts.files, None, then=self._manager.redefined())
+
+
+def _digest(content: bytes | None) -> str:
+    return "yet to be made" if content is None else hashlib.sha256(content).hexdigest()

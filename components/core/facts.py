@@ -1,0 +1,175 @@
+"""Everything that plans know of one host, from one survey."""
+
+import time
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+from ..config import HostSettings, Settings
+from ..host import system
+from ..host.host import Host, quoted
+from ..host.services import ServiceState, manager
+from ..host.services.model import STARTED
+from ..host.survey import Glob, Listing, Query, survey
+from . import layout
+from .keyring import Keyring
+from .record import Marker, Record
+
+_ALL_SERVICES = tuple(name for names in layout.SERVICES.values() for name in names)
+_WAL_METADATA = 1
+
+
+@dataclass(frozen=True)
+class Blind:
+    """We could not look, which never means that something is absent. `down`: it did not answer at all."""
+
+    reason: str
+    down: bool
+
+
+@dataclass(frozen=True)
+class Data:
+    """Whose etcd data a host has, by the ids at the head of its log."""
+
+    cluster: int
+    member: int
+
+
+@dataclass(frozen=True)
+class Facts:
+    files: Listing
+    system: system.System
+    services: Mapping[str, ServiceState]
+    marker: Marker | None = None
+    data: Data | None = None
+    staged: Data | None = None
+
+    @cached_property
+    def record(self) -> Record | None:
+        return Record.load(self.files.content(layout.RECORD))
+
+    @cached_property
+    def keyring(self) -> Keyring | None:
+        return Keyring.load(self.files.content(layout.KEYRING))
+
+    def service(self, name: str) -> ServiceState:
+        return self.services.get(name, ServiceState())
+
+    def has(self, path: str) -> bool:
+        return path in self.files.entries
+
+    @property
+    def containers(self) -> list[str]:
+        return self.files.probes.get("containers", "").split()
+
+    @property
+    def unmounted(self) -> str | None:
+        """Why the data folder is thought to be an absent disk, rather than empty."""
+        if self.has(layout.DATA) and not self.files.probes.get("data folder"):
+            return "it is not a folder, nor a link to one"
+        for path in ("/var", "/var/lib", layout.DATA):
+            if path in self.system.fstab and path not in self.system.mounts:
+                return f"/etc/fstab lists {path}, which is not mounted"
+        if self.has(layout.OWN_DISK) and layout.DATA not in self.system.mounts and not self.data:
+            return f"it was a mount point, and is none now (if that is meant, delete {layout.OWN_DISK})"
+        return None
+
+
+def query(host: HostSettings, settings: Settings) -> Query:
+    services = manager(host)
+    clients = [f"{layout.CLIENTS}/{name}" for client in settings.clients for name in (client.name, *client.links)]
+    return Query(
+        read=(
+            *(Glob(f"{layout.PKI}/{folder}*.{kind}") for folder in ("", "etcd/", "named/") for kind in ("crt", "key")),
+            f"{layout.PKI}/sa.pub",
+            f"{layout.PKI}/etcd/revoked.crl",
+            Glob(f"{layout.KUBERNETES}/*.conf"),
+            layout.ENCRYPTION,
+            *(layout.MARKER, layout.RECORD, layout.KEYRING, layout.BOOTSTRAP, layout.OWN_DISK),
+            *(Glob(f"{folder}/*") for folder in (layout.READY, layout.BACKUP_JOB, layout.BALANCER)),
+            Glob(f"{layout.BACKUP_UNITS}.*"),
+            *map(services.definition_path, _ALL_SERVICES),
+            *(file.path for file in settings.files),
+        ),
+        hash=(Glob(f"{layout.SERVERS}/*/bin/*"), *clients),
+        stat=(
+            *(layout.DATA, layout.DATA_STAGED, Glob(f"{layout.DATA}/*")),
+            *(Glob(f"{folder}/*") for folder in (layout.SERVERS, layout.SNAPSHOTS, layout.BACKUPS)),
+            "/etc/systemd/system/timers.target.wants/slipway-backup.timer",
+        ),
+        probes=(
+            *((name, _if_ever_defined(host, name)) for name in _ALL_SERVICES),
+            ("data folder", f"[ ! -d {quoted(host, layout.DATA)} ] || echo yes"),
+            ("data", _log_head(host, layout.DATA)),
+            ("staged", _log_head(host, layout.DATA_STAGED)),
+            ("containers", _containers(host, settings)),
+            *system.probes(host, (layout.SERVERS, layout.CLIENTS, layout.DATA, layout.STATE)),
+        ),
+    )
+
+
+async def observe(host: Host, asked: Query) -> Facts:
+    before = time.time()
+    found = await survey(host, asked)
+    services = manager(host.settings)
+    return Facts(
+        files=found,
+        system=system.parse(host.settings, found.probes, before, time.time()),
+        services={name: services.state(found.probes[name]) for name in _ALL_SERVICES},
+        marker=Marker.load(found.content(layout.MARKER)),
+        data=read_log_head(bytes.fromhex(found.probes["data"])),
+        staged=read_log_head(bytes.fromhex(found.probes["staged"])),
+    )
+
+
+def _if_ever_defined(host: HostSettings, name: str) -> str:
+    services = manager(host)
+    signs = (services.definition_path(name), f"{STARTED}/{name}.started")
+    return f"if [ -e {quoted(host, signs[0])} -o -e {quoted(host, signs[1])} ]; then {services.probe(name)}\nfi"
+
+
+def _containers(host: HostSettings, settings: Settings) -> str:
+    if (host.runtime or settings.runtime) != "container":
+        return ":"
+    return "if command -v podman >/dev/null; then podman ps --format '{{.Names}}'; fi"
+
+
+def _log_head(host: HostSettings, folder: str) -> str:
+    return (
+        f"""for f in {quoted(host, folder)}/member/wal/*.wal; do :; done; [ ! -e "$f" ] || od -An -v -tx1 -N96 "$f" """
+    )
+
+
+def read_log_head(head: bytes) -> Data | None:
+    """Each file of etcd's log opens with a checksum record, and then one with the member's and the cluster's id."""
+    if not head:
+        return None
+    try:
+        while head:
+            size, padding = int.from_bytes(head[:7], "little"), head[7] & 7
+            record, head = dict(_fields(head[8 : 8 + size])), head[8 + size + padding :]
+            if record.get(1) == _WAL_METADATA and isinstance(body := record[3], bytes):
+                ids = {number: value for number, value in _fields(body) if isinstance(value, int)}
+                return Data(cluster=ids[2], member=ids[1])
+    except (IndexError, KeyError):
+        pass
+    return Data(cluster=0, member=0)
+
+
+def _fields(message: bytes) -> Iterator[tuple[int, int | bytes]]:
+    """The numbers and byte strings of a protocol buffer."""
+    while message:
+        tag, message = _varint(message)
+        value, message = _varint(message)
+        if tag & 7 == 2:
+            yield tag >> 3, message[:value]
+            message = message[value:]
+        else:
+            yield tag >> 3, value
+
+
+def _varint(data: bytes) -> tuple[int, bytes]:
+    length = 1
+    while data[length - 1] & 0x80:
+        length += 1
+    return sum((byte & 0x7F) << (7 * i) for i, byte in enumerate(data[:length])), data[length:]

@@ -1,0 +1,47 @@
+"""A program's command line, from Slipway's flags and the operator's."""
+
+from collections.abc import Iterable, Mapping, Sequence
+
+from ..config import HostSettings, Settings
+from ..host.files import parent
+from ..host.host import rooted
+
+Flags = Mapping[str, str | Sequence[str] | None]
+_HOST_FOLDERS = ("/etc/kubernetes/", "/var/lib/", "/var/log/")
+
+
+def arguments(settings: Settings, host: HostSettings, ours: Flags, theirs: Flags) -> tuple[str, ...]:
+    paths = {path for file in settings.files for path in (file.path, parent(file.path))} - {"/"}
+
+    def placed(value: str) -> str:
+        """Under a `root`, a path that an operator gives is a path of that host."""
+        is_path = value in paths or (value.startswith(_HOST_FOLDERS) and not value.startswith(host.root or "/"))
+        return rooted(host, value) if is_path else value
+
+    merged = {name: values(value) for name, value in ours.items()}
+    merged |= {name: [placed(text) for text in values(value)] for name, value in theirs.items()}
+    return tuple(f"--{name}={value}" for name in sorted(merged) for value in merged[name])
+
+
+def values(value: str | Sequence[str] | None) -> Sequence[str]:
+    return [value] if isinstance(value, str) else value or []
+
+
+def named_paths(flags: Flags, paths: Iterable[str]) -> list[str]:
+    """The paths that these flags name, or whose folder they do."""
+    texts = [text for value in flags.values() for text in values(value)]
+    return [path for path in paths if any(path in text or text.rstrip("/") == parent(path) for text in texts)]
+
+
+def proxy_environment(settings: Settings) -> dict[str, str]:
+    proxy, network = settings.proxy, settings.network
+    if not (proxy.http or proxy.https):
+        return {}
+    direct = {
+        *("localhost", "127.0.0.1", "::1", ".svc", f".{network.dns_domain}", network.services, network.pods),
+        *(host.address for host in settings.hosts if host.roles != ("client",)),
+        *filter(None, (settings.endpoint.host if settings.endpoint else None, settings.balancer.virtual_ip)),
+        *proxy.no_proxy,
+    }
+    chosen = {"http_proxy": proxy.http, "https_proxy": proxy.https, "no_proxy": ",".join(sorted(direct))}
+    return {name: value for name, value in chosen.items() if value}

@@ -1,0 +1,84 @@
+"""A process's connections to hosts, and what it last saw on each."""
+
+import asyncio
+from collections.abc import Hashable
+from typing import TYPE_CHECKING
+
+from ..config import HostSettings, Settings
+from ..errors import SlipwayError, Unreachable
+from ..host.host import Host
+from ..host.local import LocalTransport
+from ..host.transport import Transport
+from . import facts
+from .facts import Blind, Facts
+
+if TYPE_CHECKING:
+    from ..host.ssh import SshPool
+
+_AT_ONCE = 64
+# Pauses before trying again a host that answered earlier in this run.
+_RETRY_SECONDS = (0, 2, 4, 8)
+
+
+class Fleet:
+    def __init__(self) -> None:
+        self._ssh: SshPool | None = None
+        self._transports: dict[Hashable, Transport] = {}
+        self._looks: dict[Hashable, asyncio.Task[Facts | Blind]] = {}
+        self._outdated: set[Hashable] = set()
+        self._answered: set[Hashable] = set()
+        self._room = asyncio.Semaphore(_AT_ONCE)
+
+    def host(self, host: HostSettings, settings: Settings) -> Host:
+        login = host.ssh.over(settings.ssh)
+        key = (host.address, host.connection, login)
+        if key not in self._transports:
+            if host.connection == "local":
+                self._transports[key] = LocalTransport()
+            else:
+                from ..host.ssh import SshPool
+
+                self._ssh = self._ssh or SshPool()
+                self._transports[key] = self._ssh.transport(host.address, login)
+        return Host(host, self._transports[key])
+
+    async def look(self, host: HostSettings, settings: Settings, current: bool) -> Facts | Blind:
+        """Unless `current`, an earlier look will do even if the host has changed since."""
+        key = _key(host, settings)
+        if key not in self._looks or (current and key in self._outdated):
+            self._outdated.discard(key)
+            self._looks[key] = asyncio.create_task(self._look(key, host, settings))
+        return await asyncio.shield(self._looks[key])
+
+    def changed(self, host: HostSettings, settings: Settings) -> None:
+        """A host that was found down stays so for this run: asking again would cost a time-out at every step."""
+        key = _key(host, settings)
+        look = self._looks.get(key)
+        if look and not (look.done() and isinstance(look.result(), Blind)):
+            self._outdated.add(key)
+
+    async def _look(self, key: Hashable, host: HostSettings, settings: Settings) -> Facts | Blind:
+        pauses = iter(_RETRY_SECONDS if key in self._answered else ())
+        while True:
+            try:
+                async with self._room:
+                    seen = await facts.observe(self.host(host, settings), facts.query(host, settings))
+                self._answered.add(key)
+                return seen
+            except Unreachable as error:
+                if (pause := next(pauses, None)) is None:
+                    return Blind(str(error), down=True)
+                await asyncio.sleep(pause)
+            except SlipwayError as error:
+                return Blind(str(error), down=False)
+
+    async def close(self) -> None:
+        if self._ssh:
+            await self._ssh.close()
+
+
+def _key(host: HostSettings, settings: Settings) -> Hashable:
+    """All that a survey depends on. Names and roles are not part of it."""
+    paths = tuple(file.path for file in settings.files)
+    login = (host.connection, host.ssh, settings.ssh)
+    return host.address, host.root, login, host.runtime or settings.runtime, paths, settings.clients

@@ -1,0 +1,80 @@
+"""The resources of a cluster, and their order. The program declares this graph, and the provider holds runs to it."""
+
+from dataclasses import dataclass
+
+from ..config import HostSettings, Settings
+
+KEYRING = "slipway:certificates:Keyring"
+CLAIM = "slipway:index:Claim"
+SERVERS = "slipway:binaries:Servers"
+HOST_CERTIFICATES = "slipway:certificates:HostCertificates"
+QUORUM = "slipway:etcd:Quorum"
+SNAPSHOT = "slipway:backup:Snapshot"
+MEMBER = "slipway:etcd:Member"
+MASTER = "slipway:masters:Master"
+OBJECTS = "slipway:masters:Objects"
+BALANCER = "slipway:balancer:Balancer"
+DEPARTURES = "slipway:index:Departures"
+CLIENTS = "slipway:binaries:Clients"
+ROTATION = "slipway:index:Rotation"
+SCHEDULE = "slipway:backup:Schedule"
+CREDENTIALS = "slipway:certificates:Credentials"
+ENDPOINT = "slipway:index:Endpoint"
+
+# Each resource waits for all those of the kinds named here.
+AFTER: dict[str, tuple[str, ...]] = {
+    KEYRING: (),
+    CLAIM: (KEYRING,),
+    SERVERS: (CLAIM,),
+    HOST_CERTIFICATES: (CLAIM,),
+    QUORUM: (SERVERS, HOST_CERTIFICATES),
+    SNAPSHOT: (QUORUM,),
+    MEMBER: (SNAPSHOT,),
+    MASTER: (MEMBER,),
+    OBJECTS: (MASTER,),
+    BALANCER: (MASTER,),
+    DEPARTURES: (OBJECTS, BALANCER),
+    ROTATION: (DEPARTURES,),
+    SCHEDULE: (ROTATION,),
+    CREDENTIALS: (ROTATION,),
+    CLIENTS: (CLAIM,),
+    ENDPOINT: (SCHEDULE, CREDENTIALS, CLIENTS),
+}
+
+# The engine's cost grows with the square of the resources, so past this many, plain client hosts are one resource.
+POOL_ABOVE = 10
+
+
+@dataclass(frozen=True)
+class Node:
+    """A resource: of the host with this name, or of the whole cluster."""
+
+    token: str
+    host: str | None = None
+
+    def __str__(self) -> str:
+        return self.token.rpartition(":")[2] + (f" {self.host}" if self.host else "")
+
+
+def pooled(settings: Settings) -> tuple[HostSettings, ...]:
+    plain = tuple(host for host in settings.hosts if host.roles == ("client",))
+    return plain if len(plain) > POOL_ABOVE else ()
+
+
+def nodes(token: str, settings: Settings) -> list[Node]:
+    pool = {host.name for host in pooled(settings)} if token == CLIENTS else set()
+    hosts = {
+        SERVERS: settings.with_role("master", "etcd"),
+        HOST_CERTIFICATES: settings.with_role("master", "etcd"),
+        MEMBER: settings.with_role("etcd"),
+        MASTER: settings.with_role("master"),
+        BALANCER: settings.with_role("balancer"),
+        CLIENTS: settings.with_role("master", "client"),
+    }.get(token)
+    if hosts is None:
+        return [Node(token)]
+    return [*(Node(token, host.name) for host in hosts if host.name not in pool), *([Node(token)] if pool else [])]
+
+
+def before(token: str) -> set[str]:
+    return {earlier for direct in AFTER[token] for earlier in (direct, *before(direct))}

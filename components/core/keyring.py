@@ -1,0 +1,71 @@
+"""The cluster's keys, in every generation that it has had."""
+
+import hashlib
+import json
+from collections.abc import Iterable
+from datetime import datetime
+from functools import cached_property
+from typing import Literal, Self
+
+from pydantic import Field
+
+from ..config import Generation, Settings
+from .stored import Document, Part
+
+Kind = Literal["authority", "serviceAccount", "encryption"]
+KINDS: tuple[Kind, ...] = ("authority", "serviceAccount", "encryption")
+
+
+class Key(Part):
+    """One generation of one kind. Generation 0 is an encryption key that came with another cluster's backup."""
+
+    kind: Kind
+    generation: int
+    material: dict[str, str] = Field(repr=False)
+
+    @property
+    def expires(self) -> datetime:
+        """When the first of an authority key's certificates does."""
+        return datetime.fromisoformat(self.material["expires"])
+
+    @cached_property
+    def id(self) -> str:
+        return hashlib.sha256(json.dumps(self.material, sort_keys=True).encode()).hexdigest()[:16]
+
+
+class Keyring(Document):
+    cluster: str
+    keys: tuple[Key, ...] = ()
+
+    def union(self, keys: Iterable[Key]) -> Self:
+        by_id = {key.id: key for key in (*keys, *self.keys)}
+        ordered = sorted(by_id.values(), key=lambda key: (key.kind, key.generation, key.id))
+        return self.model_copy(update={"keys": tuple(ordered)})
+
+    def get(self, key_id: str) -> Key | None:
+        return next((key for key in self.keys if key.id == key_id), None)
+
+    def wanted(self, kind: Kind, settings: Settings, in_use: Iterable[str] = ()) -> Key | None:
+        """The key that the settings ask for. Of several that fit, one that the hosts use wins."""
+        own = settings.certificates.authority if kind == "authority" else None
+        fitting = {
+            key.id: key
+            for key in self.keys
+            if (key.kind, key.generation) == (kind, asked(kind, settings).generation)
+            and (own is None or key.material["ca.crt"] == own.cert)
+        }
+        return next((fitting[key_id] for key_id in (*in_use, *fitting) if key_id in fitting), None)
+
+
+class Identity(Document):
+    """What a stack's state holds. `owner` tells this stack from another that has the same cluster's keys."""
+
+    owner: str
+    keyring: Keyring
+
+
+def asked(kind: Kind, settings: Settings) -> Generation:
+    rotate = settings.rotate
+    return {"authority": rotate.authority, "serviceAccount": rotate.service_account, "encryption": rotate.encryption}[
+        kind
+    ]

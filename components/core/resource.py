@@ -1,0 +1,78 @@
+"""What every resource of the provider is: a plan, and what it tells the state."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from typing import Any, ClassVar
+
+from ..config import HostSettings
+from .site import Site
+from .steps import Step, converge, describe
+from .view import View
+
+Outputs = dict[str, Any]
+
+
+class Resource(ABC):
+    secret_outputs: ClassVar[tuple[str, ...]] = ()
+    # Outputs that a preview can't foretell.
+    late_outputs: ClassVar[tuple[str, ...]] = ()
+
+    def __init__(self, site: Site, host: str | None = None, prior: Mapping[str, Any] | None = None) -> None:
+        """`prior` are its outputs in state; None if it is not in state."""
+        self.site = site
+        self.host_name = host
+        self.prior = prior
+
+    @abstractmethod
+    async def plan(self) -> list[Step]:
+        """Observes, and gives the facts to a pure function. It changes nothing."""
+
+    async def changes(self) -> list[str]:
+        return describe(await self.plan())
+
+    async def apply(self) -> None:
+        await converge(self.site, self.plan)
+
+    async def outputs(self) -> Outputs:
+        return {}
+
+    async def delete(self) -> None:  # noqa: B027
+        """Only forgets: Delete also runs on a rename, and last of all. Departures and the Claim do the removing."""
+
+
+class HostResource(Resource):
+    """Has nothing to do on a host that is down, which the Endpoint reports."""
+
+    @property
+    def host(self) -> HostSettings:
+        return next(host for host in self.site.settings.hosts if host.name == self.host_name)
+
+    async def plan(self) -> list[Step]:
+        view = await self.site.view(self.host)
+        return await self.plan_from(view) if view.sees(self.host) else []
+
+    @abstractmethod
+    async def plan_from(self, view: View) -> list[Step]: ...
+
+
+class StateResource(Resource):
+    """Changes no host: its work is its outputs, derived from those in state."""
+
+    _derived: tuple[Outputs, list[str]] | None = None
+
+    @abstractmethod
+    async def derive(self) -> tuple[Outputs, list[str]]:
+        """The outputs, and a line for each change in them."""
+
+    async def _once(self) -> tuple[Outputs, list[str]]:
+        self._derived = self._derived or await self.derive()
+        return self._derived
+
+    async def plan(self) -> list[Step]:
+        return []
+
+    async def changes(self) -> list[str]:
+        return (await self._once())[1]
+
+    async def outputs(self) -> Outputs:
+        return (await self._once())[0]

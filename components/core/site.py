@@ -1,0 +1,164 @@
+"""A cluster as a run works on it: the means to look at its hosts, and to change them alone."""
+
+import asyncio
+import getpass
+import os
+import socket
+import time
+from collections import defaultdict
+from collections.abc import Awaitable, Callable, Iterable
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from typing import Any, TypeVar
+
+from ..config import HostSettings, Settings
+from ..errors import Refusal, SlipwayError, Unreachable
+from ..host import files
+from ..host.host import Host, label
+from ..host.lock import Lock, Locked
+from ..provider.model import Voice
+from . import layout
+from .facts import Facts
+from .fleet import Fleet
+from .keyring import Identity
+from .record import Record
+from .turns import Turns
+from .view import View
+
+T = TypeVar("T")
+
+
+@dataclass
+class Run:
+    """What all the resources of one cluster share in one process."""
+
+    fleet: Fleet
+    title: str = "a run"
+    # Where else to look for the record, when no listed host has it.
+    leads: tuple[HostSettings, ...] = ()
+    saved: Record | None = None
+    # Once set, no further step begins.
+    halted: str | None = None
+    turns: defaultdict[str, Turns] = field(default_factory=lambda: defaultdict(Turns))
+    locks: dict[str, Lock] = field(default_factory=dict)
+    locking: asyncio.Lock = field(default_factory=asyncio.Lock)
+    memos: dict[str, asyncio.Future[Any]] = field(default_factory=dict)
+    began: datetime = field(default_factory=lambda: datetime.now(UTC))
+
+    @property
+    def holder(self) -> str:
+        user = os.environ.get("USER") or getpass.getuser()
+        return f"{self.title} by {user}@{socket.gethostname()}, process {os.getpid()}, since {self.began:%F %T} UTC"
+
+    async def unlock(self) -> None:
+        await asyncio.gather(*(lock.release() for lock in self.locks.values()))
+        self.locks.clear()
+
+
+@dataclass(frozen=True)
+class Site:
+    settings: Settings
+    identity: Identity
+    run: Run
+    voice: Voice
+
+    def host(self, host: HostSettings) -> Host:
+        return self.run.fleet.host(host, self.settings)
+
+    async def view(self, *about: HostSettings) -> View:
+        """Current for the hosts that it is about, or for all if none is named."""
+        addresses = {host.address for host in about}
+        view = await self._widened(
+            View(self.settings, self.identity, {}, datetime.now(UTC)), self.settings.hosts, addresses
+        )
+        if view.stored is None:
+            view = await self._widened(view, self.run.leads, addresses)
+        # A host on the roster may have a newer record, with more hosts.
+        while view.stored and any(host.address not in view.seen for host in view.stored.roster):
+            view = await self._widened(view, view.stored.roster, addresses)
+        return view
+
+    async def _widened(self, view: View, hosts: Iterable[HostSettings], about: set[str]) -> View:
+        new = [host for host in hosts if host.address not in view.seen]
+        looks = (self.run.fleet.look(host, self.settings, not about or host.address in about) for host in new)
+        seen = dict(zip((host.address for host in new), await asyncio.gather(*looks), strict=True))
+        return View(self.settings, self.identity, {**view.seen, **seen}, datetime.now(UTC), self.run.saved)
+
+    async def facts(self, host: HostSettings) -> Facts:
+        facts = await self.run.fleet.look(host, self.settings, current=True)
+        if not isinstance(facts, Facts):
+            raise (Unreachable if facts.down else SlipwayError)(facts.reason)
+        return facts
+
+    async def memo(self, name: str, look: Callable[[], Awaitable[T]]) -> T:
+        """Shares one observation among resources, until something changes."""
+        if name not in self.run.memos:
+            self.run.memos[name] = asyncio.ensure_future(look())
+        result: T = await asyncio.shield(self.run.memos[name])
+        return result
+
+    def changed(self, hosts: Iterable[HostSettings]) -> None:
+        self.run.memos.clear()
+        for host in hosts:
+            self.run.fleet.changed(host, self.settings)
+
+    async def fresh(self) -> View:
+        """Looks again at the control plane, before a step that disrupts it."""
+        hosts = (await self.view(self.settings.hosts[0])).enrolled("master", "etcd")
+        self.changed(hosts)
+        return await self.view(*hosts)
+
+    async def lock(self, view: View) -> None:
+        """Takes the lock on each control-plane host that answers, unless it is held already."""
+        async with self.run.locking:
+            hosts = [host for host in view.enrolled("master", "etcd") if view.sees(host)]
+            hosts = [host for host in hosts if host.address in view.listed or view.is_ours(host)]
+            self.run.locks = {address: lock for address, lock in self.run.locks.items() if lock.held}
+            wanted = [host for host in hosts if host.address not in self.run.locks]
+            # One first, so that two runs that begin together don't each get some.
+            await together(self._lock(host) for host in wanted[:1])
+            await together(self._lock(host) for host in wanted[1:])
+            if wanted:
+                self.changed(view.record.roster)
+
+    async def relock(self) -> None:
+        """A lock goes with a cut connection."""
+        if not self.run.locks or not all(lock.held for lock in self.run.locks.values()):
+            await self.lock(await self.view())
+
+    async def _lock(self, host: HostSettings) -> None:
+        try:
+            self.run.locks[host.address] = await Lock.take(self.host(host), self.run.holder)
+        except Locked as holder:
+            raise Refusal(
+                [f"{label(host)}: this cluster is being changed by {holder}. Wait for it; the lock ends when it does."]
+            ) from None
+        except Unreachable:
+            # A host that is down can't be changed by any other run either.
+            pass
+
+    async def save(self, change: Callable[[Record], Record]) -> None:
+        """Changes the record, on every control-plane host that answers."""
+        view = await self.view()
+        # The clock keeps it ahead of a record that a long-lost host brings back.
+        serial = max(view.record.serial + 1, time.time_ns() // 1_000_000)
+        self.run.saved = record = change(view.record).but(serial=serial)
+        keepers = [host for host in record.roster if layout.is_control_plane(host) and view.is_ours(host)]
+        file = files.File(layout.RECORD, record.dump())
+        try:
+            await together(files.write(self.host(host), [file], view.facts(host).files, None) for host in keepers)
+        finally:
+            self.changed(keepers)
+
+
+async def together(jobs: Iterable[Awaitable[T]]) -> list[T]:
+    """Runs all to their end, and only then raises the first failure: none is cut off half way."""
+    results = await asyncio.gather(*jobs, return_exceptions=True)
+    failures = [result for result in results if isinstance(result, BaseException)]
+    if failures:
+        raise min(failures, key=lambda failure: isinstance(failure, Halted))
+    return [result for result in results if not isinstance(result, BaseException)]
+
+
+class Halted(SlipwayError):
+    """Work that was not begun, because the run is ending for a reason told elsewhere."""

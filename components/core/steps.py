@@ -1,0 +1,131 @@
+"""The one way to change anything: plan from what is seen, do the steps, and look again until nothing is left."""
+
+import asyncio
+import contextlib
+import time
+from collections import Counter
+from collections.abc import Awaitable, Callable, Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import takewhile
+
+from ..config import HostSettings
+from ..errors import Refusal, SlipwayError, Unreachable
+from ..host.host import label
+from .site import Halted, Site, together
+from .turns import Turn
+
+Action = Callable[[Site], Awaitable[object]]
+_ATTEMPTS = 3
+_HOSTS_AT_ONCE = 24
+
+
+class Explained(SlipwayError):
+    """A failure that already names its host."""
+
+
+@dataclass(frozen=True)
+class Step:
+    """One change that may be cut off at any moment. `kind` is the same for all steps that work alike."""
+
+    kind: str
+    host: HostSettings | None
+    text: str
+    action: Action = field(compare=False, repr=False)
+    turn: Turn | None = None
+
+    def lines(self) -> list[str]:
+        return [f"{self.host.name}: {line}" if self.host else line for line in self.text.splitlines()]
+
+    async def perform(self, site: Site) -> None:
+        if site.run.halted:
+            raise Halted(f"{self.host.name + ': ' if self.host else ''}left as it is, since {site.run.halted}.")
+        site.voice.progress(self.lines()[0])
+        try:
+            await self.action(site)
+        except Unreachable as error:
+            # A lost reply leaves it unknown whether the step happened, so the next plan starts from a new look.
+            site.changed([self.host] if self.host else [])
+            if self.host and not (await site.view(self.host)).sees(self.host):
+                raise Explained(
+                    f"{label(self.host)}: lost while trying to {self.text.splitlines()[0]}: {error}\n"
+                    "Run again once it is back."
+                ) from error
+            raise
+        except (Explained, Halted, Refusal):
+            raise
+        except SlipwayError as error:
+            where = f"{label(self.host)}: " if self.host else ""
+            raise Explained(f"{where}could not {self.text.splitlines()[0]}: {error}") from error
+        finally:
+            site.changed([self.host] if self.host else site.settings.with_role("master", "etcd"))
+
+
+def script(kind: str, host: HostSettings, text: str, commands: str, seconds: float = 600) -> Step:
+    return Step(kind, host, text, lambda site: site.host(host).run(commands, seconds=seconds))
+
+
+def in_turn(turn: Turn, steps: Sequence[Step]) -> list[Step]:
+    """From the first of these steps on, the resource has the queue to itself."""
+    return [replace(step, turn=turn) for step in steps]
+
+
+def side_by_side(plans: Iterable[Sequence[Step]]) -> list[Step]:
+    """Several hosts' steps as one: each host's in order, and the hosts at once."""
+    busy = [plan for plan in plans if plan]
+    if len(busy) <= 1:
+        return [step for plan in busy for step in plan]
+
+    async def action(site: Site) -> None:
+        room = asyncio.Semaphore(_HOSTS_AT_ONCE)
+
+        async def one(plan: Sequence[Step]) -> None:
+            async with room:
+                for step in plan:
+                    await step.perform(site)
+
+        await together(map(one, busy))
+
+    return [Step("side by side", None, "\n".join(line for plan in busy for line in describe(plan)), action)]
+
+
+def describe(steps: Sequence[Step]) -> list[str]:
+    return [line for step in steps for line in step.lines()]
+
+
+async def converge(site: Site, plan: Callable[[], Awaitable[Sequence[Step]]]) -> None:
+    """A failure halts the run before the turn is given up, so that the other hosts stay untouched."""
+    tried: Counter[tuple[str, ...]] = Counter()
+    async with contextlib.AsyncExitStack() as held:
+        try:
+            has_turn = False
+            while steps := await plan():
+                if (turn := steps[0].turn) and not has_turn:
+                    site.voice.progress("waiting for its turn")
+                    await held.enter_async_context(site.run.turns[turn.queue].take(turn.last))
+                    has_turn = True
+                    site.changed({step.host for step in steps if step.host})
+                    continue
+                tried[lines := tuple(describe(steps))] += 1
+                if tried[lines] > _ATTEMPTS:
+                    raise SlipwayError(
+                        f"{lines[0]}: this is still to do after {_ATTEMPTS} attempts. Something undoes it."
+                    )
+                await _perform(site, steps if has_turn else list(takewhile(lambda step: not step.turn, steps)))
+        except SlipwayError:
+            site.run.halted = site.run.halted or "another step failed"
+            raise
+
+
+async def _perform(site: Site, steps: Sequence[Step]) -> None:
+    with contextlib.suppress(Unreachable):
+        for step in steps:
+            await site.relock()
+            await step.perform(site)
+
+
+async def until(seconds: float, obstacle: Callable[[], Awaitable[str | None]]) -> str | None:
+    """Waits for there to be no obstacle. Returns the one that is left at the deadline."""
+    began = time.monotonic()
+    while (found := await obstacle()) and (waited := time.monotonic() - began) < seconds:
+        await asyncio.sleep(min(0.1 + waited / 50, 1))
+    return found

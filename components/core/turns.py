@@ -1,0 +1,36 @@
+"""Resources run side by side, and disrupt their services one at a time."""
+
+import asyncio
+import contextlib
+from collections.abc import AsyncIterator
+from dataclasses import dataclass
+
+# How long one that would go last waits for the engine to start the others.
+_GRACE_SECONDS = 1.0
+
+
+@dataclass(frozen=True)
+class Turn:
+    """`last` lets all others go first, so that etcd's leader hands over only once."""
+
+    queue: str
+    last: bool = False
+
+
+class Turns:
+    def __init__(self) -> None:
+        self._lock = asyncio.Lock()
+        self._ahead = 0
+
+    @contextlib.asynccontextmanager
+    async def take(self, last: bool) -> AsyncIterator[None]:
+        if last:
+            await asyncio.sleep(_GRACE_SECONDS)
+            while self._ahead:
+                await asyncio.sleep(0.05)
+        self._ahead += not last
+        try:
+            async with self._lock:
+                yield
+        finally:
+            self._ahead -= not last

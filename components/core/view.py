@@ -1,0 +1,145 @@
+"""The whole picture that a plan is made from: what is asked, the keys, and what was seen. No I/O."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from datetime import datetime
+from functools import cached_property
+
+from ..config import Endpoint, HostSettings, Role, Settings
+from ..errors import Refusal
+from . import layout
+from .facts import Blind, Facts
+from .keyring import KINDS, Identity, Key, Keyring, Kind, asked
+from .record import Record, Stance
+
+
+@dataclass(frozen=True)
+class View:
+    settings: Settings
+    identity: Identity
+    seen: Mapping[str, Facts | Blind]
+    now: datetime
+    # What this run itself wrote, which facts from earlier in the run don't show.
+    saved: Record | None = None
+
+    @property
+    def cluster(self) -> str:
+        return self.identity.keyring.cluster
+
+    def sees(self, host: HostSettings) -> bool:
+        return isinstance(self.seen.get(host.address), Facts)
+
+    def facts(self, host: HostSettings) -> Facts:
+        facts = self.seen[host.address]
+        assert isinstance(facts, Facts), f"{host.name} was not seen"
+        return facts
+
+    def visible(self, hosts: Iterable[HostSettings]) -> list[HostSettings]:
+        return [host for host in hosts if self.sees(host)]
+
+    def is_ours(self, host: HostSettings) -> bool:
+        """Whether it was seen, and is marked as this cluster's host at that address."""
+        marker = self.facts(host).marker if self.sees(host) else None
+        return marker is not None and (marker.cluster, marker.address) == (self.cluster, host.address)
+
+    def runtime(self, host: HostSettings) -> str:
+        return host.runtime or self.settings.runtime
+
+    @cached_property
+    def _facts(self) -> list[Facts]:
+        return [facts for facts in self.seen.values() if isinstance(facts, Facts)]
+
+    @cached_property
+    def keyring(self) -> Keyring:
+        """State may be older than the masters, or ahead of them."""
+        rings = (facts.keyring for facts in self._facts)
+        return self.identity.keyring.union(
+            key for ring in rings if ring and ring.cluster == self.cluster for key in ring.keys
+        )
+
+    @cached_property
+    def stored(self) -> Record | None:
+        """The newest record on any host."""
+        records = (self.saved, *(facts.record for facts in self._facts))
+        ours = (record for record in records if record and record.cluster == self.cluster)
+        return max(ours, key=lambda record: record.serial, default=None)
+
+    @cached_property
+    def record(self) -> Record:
+        """The record once the Claim has entered the settings in it, which in a preview is yet to happen."""
+        owner = self.identity.owner
+        record = self.stored or Record(
+            cluster=self.cluster,
+            owner=owner,
+            network=self.settings.network.model_dump(),
+            endpoints=(),
+            stances={kind: self._at_once(kind) for kind in KINDS},
+        )
+        if self.key(record.stances["authority"].active).expires < self.now:
+            # Nothing works under an expired authority, so there is nothing to be gentle with.
+            record = record.but(stances={**record.stances, "authority": self._at_once("authority")})
+        endpoint = str(self.endpoint)
+        return record.but(
+            owner=owner,
+            former_owners=tuple(sorted({*record.former_owners, record.owner} - {owner})),
+            roster=self._roster(record),
+            endpoints=(endpoint, *(other for other in record.endpoints if other != endpoint)),
+        )
+
+    def _at_once(self, kind: Kind) -> Stance:
+        key = self.goal(kind)
+        return Stance(active=key.id, trusted=(key.id,), trust_from=asked(kind, self.settings).trust_from)
+
+    def _roster(self, record: Record) -> tuple[HostSettings, ...]:
+        hosts = {host.address: host for host in record.roster}
+        for host in self.settings.hosts:
+            roles = tuple(sorted({*host.roles, *hosts.get(host.address, host).roles}))
+            hosts[host.address] = host if roles == host.roles else host.model_copy(update={"roles": roles})
+        return tuple(hosts[address] for address in sorted(hosts))
+
+    def enrolled(self, *roles: Role) -> list[HostSettings]:
+        """The hosts that have one of these roles, or have yet to give it up."""
+        return [host for host in self.record.roster if any(role in host.roles for role in roles)]
+
+    @cached_property
+    def listed(self) -> Mapping[str, HostSettings]:
+        return {host.address: host for host in self.settings.hosts}
+
+    def keeps(self, host: HostSettings, role: Role) -> bool:
+        return host.address in self.listed and role in self.listed[host.address].roles
+
+    @cached_property
+    def endpoint(self) -> Endpoint:
+        settings = self.settings
+        if settings.endpoint:
+            return settings.endpoint
+        balancers = settings.with_role("balancer")
+        if balancers and settings.balancer.virtual_ip:
+            return Endpoint(settings.balancer.virtual_ip, settings.balancer.port)
+        port = settings.balancer.port if balancers else layout.API_PORT
+        choices = [Endpoint(host.address, port) for host in balancers or settings.with_role("master")]
+        # Adding a host does not move the endpoint.
+        current = self.stored.endpoints[:1] if self.stored else ()
+        return next((choice for choice in choices if str(choice) in current), choices[0])
+
+    def goal(self, kind: Kind) -> Key:
+        stance = self.stored.stances[kind] if self.stored else None
+        key = self.keyring.wanted(kind, self.settings, (stance.active, *stance.trusted) if stance else ())
+        if key is None:
+            raise Refusal([f"slipway:rotate.{kind}: the keyring has no such key yet. Run without --target."])
+        return key
+
+    def key(self, key_id: str) -> Key:
+        key = self.keyring.get(key_id)
+        if key is None:
+            raise Refusal(
+                ["The hosts use a key that this state lacks, and no master that has it answers. Bring one back."]
+            )
+        return key
+
+    def active(self, kind: Kind) -> Key:
+        return self.key(self.record.stances[kind].active)
+
+    def trusted(self, kind: Kind) -> list[Key]:
+        """Newest first."""
+        return [self.key(key_id) for key_id in reversed(self.record.stances[kind].trusted)]

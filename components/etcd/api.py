@@ -1,0 +1,113 @@
+"""etcd's API, through its JSON gateway. Its 64-bit numbers travel as text, and false or empty fields not at all."""
+
+import base64
+import json
+from collections.abc import AsyncIterator
+from dataclasses import dataclass
+from typing import Any, Self
+
+from ..certificates import access
+from ..config import Endpoint, HostSettings, Version
+from ..core import layout
+from ..core.site import Site
+from ..core.view import View
+from ..errors import SlipwayError
+from ..host import https
+
+
+class Rejected(SlipwayError):
+    """etcd answered with an error; this is its text."""
+
+
+@dataclass(frozen=True)
+class Status:
+    cluster: int
+    member: int
+    leader: int
+    version: Version
+    revision: int
+    index: int
+    size: int
+    learner: bool
+    errors: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Member:
+    id: int
+    name: str
+    peer_url: str
+    learner: bool
+    started: bool
+
+    @property
+    def address(self) -> str:
+        return Endpoint.parse(self.peer_url.partition("://")[2]).host
+
+
+@dataclass(frozen=True)
+class Etcd:
+    """One member's API."""
+
+    client: https.Client
+
+    @classmethod
+    async def at(cls, site: Site, view: View, host: HostSettings) -> Self:
+        return cls(await access.etcd(site, view, host))
+
+    async def call(self, path: str, body: object = None, seconds: float = 8) -> Any:
+        reply = await self.client.request("POST", f"/v3/{path}", body or {}, seconds)
+        try:
+            answer = reply.json()
+        except ValueError:
+            raise Rejected(reply.body.decode(errors="replace").strip()[:200]) from None
+        if reply.status != 200:
+            raise Rejected(answer.get("message") or answer.get("error") or f"status {reply.status}")
+        return answer
+
+    async def status(self) -> Status:
+        said = await self.call("maintenance/status", seconds=4)
+        return Status(
+            cluster=int(said["header"]["cluster_id"]),
+            member=int(said["header"]["member_id"]),
+            leader=int(said.get("leader", 0)),
+            version=Version.parse(said["version"].partition("-")[0]),
+            revision=int(said["header"].get("revision", 0)),
+            index=int(said.get("raftIndex", 0)),
+            size=int(said.get("dbSize", 0)),
+            learner=said.get("isLearner", False),
+            errors=tuple(said.get("errors", ())),
+        )
+
+    async def members(self) -> tuple[Member, ...]:
+        """As this member knows them, which is current on the leader."""
+        return tuple(
+            Member(int(m["ID"]), m.get("name", ""), m["peerURLs"][0], m.get("isLearner", False), "clientURLs" in m)
+            for m in (await self.call("cluster/member/list"))["members"]
+        )
+
+    async def read(self) -> None:
+        """Succeeds only with a quorum, on a voter that has caught up. Unlike /health, an alarm does not fail it."""
+        await self.call("kv/range", {"key": base64.b64encode(b"health").decode()}, seconds=3)
+
+    async def add_learner(self, address: str) -> None:
+        await self.call("cluster/member/add", {"peerURLs": [layout.peer_url(address)], "isLearner": True})
+
+    async def promote(self, member: int) -> None:
+        await self.call("cluster/member/promote", {"ID": str(member)})
+
+    async def remove(self, member: int) -> None:
+        await self.call("cluster/member/remove", {"ID": str(member)})
+
+    async def hand_over(self, member: int) -> None:
+        await self.call("maintenance/transfer-leadership", {"targetID": str(member)})
+
+    async def snapshot(self) -> AsyncIterator[bytes]:
+        """The database, and then its SHA-256."""
+        async for rows in self.client.lines("/v3/maintenance/snapshot", {}):
+            try:
+                yield b"".join(
+                    base64.b64decode(json.loads(row)["result"].get("blob", "")) for row in rows if row.strip()
+                )
+            except (KeyError, ValueError):
+                raise Rejected(f"the snapshot broke off: {rows[-1][:200].decode(errors='replace')}") from None

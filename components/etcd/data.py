@@ -1,0 +1,78 @@
+"""Steps on a member's data folder. None of them deletes data."""
+
+from collections.abc import Mapping
+
+from ..config import HostSettings
+from ..core import layout
+from ..core.facts import Facts
+from ..core.site import Site
+from ..core.steps import Step, script
+from ..host import files
+from ..host.host import lines, quoted
+
+MEMBER = f"{layout.DATA}/member"
+
+
+def move_aside(host: HostSettings, facts: Facts, why: str) -> list[Step]:
+    """Always a rename: on a disk of its own the data stays on that disk, and the aside folder gets a link to it."""
+    if not facts.has(MEMBER):
+        return []
+    aside = files.new_aside()
+    near, far = aside + layout.DATA, f"{layout.DATA_ASIDE}/{aside.rpartition('/')[2]}"
+    data, member, state = (quoted(host, path) for path in (f"{layout.DATA}/", MEMBER, layout.STATE))
+    commands = lines(
+        f"rm -f {quoted(host, layout.BOOTSTRAP)}",
+        f"mkdir -p {quoted(host, files.parent(near))}",
+        f'if [ "$(stat -L -c %d {data})" = "$(stat -L -c %d {state})" ] && ! mountpoint -q {data}; then',
+        f"  mkdir -p {quoted(host, near)}; mv -T {member} {quoted(host, near + '/member')}",
+        "else",
+        f"  mkdir -p {quoted(host, far)}; ln -s {quoted(host, far, near)}; mv -T {member} {quoted(host, far + '/member')}",
+        "fi",
+        f"sync {data} {quoted(host, near + '/')}",
+    )
+    return [script("move data aside", host, f"move {MEMBER} aside, to {files.ASIDE} ({why})", commands)]
+
+
+def _claim_folder(host: HostSettings) -> str:
+    data = quoted(host, f"{layout.DATA}/")
+    owner = f"; chown etcd: {data}" if host.root is None else ""
+    return f"{files.make_folders(host, [layout.DATA])}; chmod 700 {data}{owner}"
+
+
+def secure(host: HostSettings, facts: Facts) -> list[Step]:
+    entry = facts.files.entries.get(layout.DATA)
+    if entry is None or entry.kind != "folder" or (entry.mode == 0o700 and (host.root or entry.owner == "etcd")):
+        return []
+    return [script("secure data", host, f"close {layout.DATA} to other users", _claim_folder(host))]
+
+
+def swap_in_staged(host: HostSettings) -> Step:
+    staged = quoted(host, layout.DATA_STAGED)
+    commands = lines(
+        _claim_folder(host),
+        f"chown -R etcd: {staged}" if host.root is None else "",
+        f"mv -T {staged}/member {quoted(host, MEMBER)}; sync {quoted(host, layout.DATA + '/')}; rm -rf {staged}",
+        f"if [ -e /sys/fs/selinux/enforce ]; then restorecon -RF {quoted(host, MEMBER)}; fi"
+        if host.root is None
+        else "",
+    )
+    return script("swap in data", host, "put the restored data in place", commands)
+
+
+async def allow_first_start(site: Site, host: HostSettings, peers: Mapping[str, str], token: str | None) -> None:
+    """`peers` are names by address. With a token the member founds a cluster; without, it joins one."""
+    variables = {
+        "ETCD_INITIAL_CLUSTER": ",".join(
+            f"{name}={layout.peer_url(address)}" for address, name in sorted(peers.items())
+        ),
+        "ETCD_INITIAL_CLUSTER_STATE": "new" if token else "existing",
+        **({"ETCD_INITIAL_CLUSTER_TOKEN": token} if token else {}),
+    }
+    text = "".join(f"{name}='{value}'\n" for name, value in variables.items())
+    file = files.File(layout.BOOTSTRAP, text.encode())
+    await files.write(site.host(host), [file], (await site.facts(host)).files, None, then=_claim_folder(host))
+
+
+def forbid_first_start(host: HostSettings) -> Step:
+    commands = f"rm -f {quoted(host, layout.BOOTSTRAP)}; sync {quoted(host, layout.STATE)}"
+    return script("end first start", host, "forbid etcd to start again on an empty folder", commands)

@@ -1,0 +1,120 @@
+"""Founding etcd, from nothing or from restored data. The intent is recorded first, and any run finishes it."""
+
+from collections.abc import Mapping, Sequence
+
+from ..config import HostSettings
+from ..core import daemons, layout, versions
+from ..core.daemons import Daemon
+from ..core.record import Founding, Record
+from ..core.site import Site, together
+from ..core.steps import Step, side_by_side
+from ..core.view import View
+from ..errors import Refusal
+from ..host.host import label
+from . import data
+from .observe import Cluster, ask
+
+FINISH_RESTORE = "Finish it with: slipway restore FILE"
+
+
+def intend(founding: Founding) -> Step:
+    def change(record: Record) -> Record:
+        former = (record.founding.cluster_id,) if record.founding else ()
+        return record.but(founding=founding, voters=founding.founders, former_etcd=(*record.former_etcd, *former))
+
+    text = "record the restore on the hosts" if founding.snapshot else "record etcd's founders on the hosts"
+    return Step("record founding", None, text, lambda site: site.save(change))
+
+
+def plan(view: View, cluster: Cluster, members: Mapping[HostSettings, Daemon]) -> list[Step]:
+    recorded = view.record.founding
+    listed = tuple(sorted(host.address for host in view.settings.with_role("etcd")))
+    if recorded and cluster.leader and (recorded.snapshot is None or not _unswapped(view, recorded)):
+        return [*side_by_side([data.forbid_first_start(h)] for h in members if view.facts(h).data), _close()]
+    if absent := [host for host in view.settings.with_role("etcd") if host not in members]:
+        raise Refusal(f"{label(host)}: etcd is founded only with all its hosts up. Bring it back." for host in absent)
+    if recorded and recorded.snapshot and recorded.founders != listed:
+        raise Refusal(
+            [f"A restore onto {', '.join(recorded.founders)} is open, and other hosts are listed. {FINISH_RESTORE}"]
+        )
+    # No API server runs before a founding is closed, so one with other founders holds nothing, and can be dropped.
+    founding = recorded if recorded and recorded.founders == listed else _fresh(view, listed)
+    return [
+        *([] if founding is recorded else [intend(founding)]),
+        *_stop_the_old(view, founding),
+        *side_by_side(_prepare(view, founding, daemon) for daemon in members.values()),
+        *side_by_side([*daemon.define(), *_launch(view, founding, daemon)] for daemon in members.values()),
+        wait_for(list(members.values())),
+    ]
+
+
+def _fresh(view: View, founders: tuple[str, ...]) -> Founding:
+    attempt = len(view.record.former_etcd) + bool(view.record.founding)
+    return Founding(token=f"{view.cluster}-{attempt}", founders=founders, version=str(versions.wanted_etcd(view)))
+
+
+def _close() -> Step:
+    def change(record: Record) -> Record:
+        return record.but(founding=record.founding and record.founding.model_copy(update={"open": False}))
+
+    return Step("close founding", None, "record that etcd is founded", lambda site: site.save(change))
+
+
+def _is_founded(view: View, founding: Founding, host: HostSettings) -> bool:
+    found = view.facts(host).data
+    return found is not None and found.cluster == founding.cluster_id
+
+
+def _unswapped(view: View, founding: Founding) -> bool:
+    return any(
+        view.facts(host).staged for host in view.visible(view.enrolled("etcd")) if host.address in founding.founders
+    )
+
+
+def _stop_the_old(view: View, founding: Founding) -> list[Step]:
+    """Everything stops before any data changes, so there are never two clusters."""
+    ours = [host for host in view.record.roster if view.is_ours(host)]
+    old = [host for host in ours if not _is_founded(view, founding, host)]
+    masters = (
+        [step for name in layout.SERVICES["master"] for step in daemons.stop(h, view.facts(h), name)] for h in ours
+    )
+    return [*side_by_side(masters), *side_by_side(daemons.stop(host, view.facts(host), layout.ETCD) for host in old)]
+
+
+def _prepare(view: View, founding: Founding, daemon: Daemon) -> list[Step]:
+    host, facts = daemon.host, daemon.facts
+    if _is_founded(view, founding, host):
+        return []
+    if founding.snapshot is None:
+        peers = {other.address: other.name for other in view.settings.with_role("etcd")}
+        found = Step(
+            "allow first start",
+            host,
+            "tell it the founders",
+            lambda site: data.allow_first_start(site, host, peers, founding.token),
+        )
+        return [*data.move_aside(host, facts, "from an unfinished founding"), found]
+    if facts.staged is None or facts.staged.cluster != founding.cluster_id:
+        raise Refusal([f"{label(host)}: a restore is open, and this host lacks the restored data. {FINISH_RESTORE}"])
+    return [*data.move_aside(host, facts, "from before the restore"), data.swap_in_staged(host)]
+
+
+def _launch(view: View, founding: Founding, daemon: Daemon) -> list[Step]:
+    return daemon.launch() if _is_founded(view, founding, daemon.host) else [daemon.start()]
+
+
+def wait_for(started: Sequence[Daemon]) -> Step:
+    """A member that etcd has dropped in the meantime exits at once; the next plan has it join anew."""
+
+    async def one(site: Site, daemon: Daemon) -> None:
+        if obstacle := await daemon.obstacle(site, daemon.seconds, with_others=True):
+            view = await site.fresh()
+            cluster = await ask(site, view)
+            member, found = cluster.member(daemon.host), view.sees(daemon.host) and view.facts(daemon.host).data
+            if not (cluster.leader and found and (member is None or member.id != found.member)):
+                raise await daemon.failure(site, obstacle)
+
+    names = ", ".join(daemon.host.name for daemon in started)
+    return Step(
+        "await quorum", None, f"wait until etcd serves on {names}", lambda site: together(one(site, d) for d in started)
+    )

@@ -1,0 +1,61 @@
+"""The resource for one member: it joins, or restarts, in its turn."""
+
+from ..config import HostSettings
+from ..core import daemons, layout, placing
+from ..core.daemons import Daemon
+from ..core.resource import HostResource
+from ..core.steps import Step, in_turn
+from ..core.turns import Turn
+from ..core.view import View
+from . import data, membership, reconfigure, seats, service
+from .observe import Cluster, observe
+
+
+class Member(HostResource):
+    async def plan_from(self, view: View) -> list[Step]:
+        view, cluster = await observe(self.site)
+        return plan(view, cluster, await service.daemon(self.site, view, self.host)) if view.sees(self.host) else []
+
+
+def plan(view: View, cluster: Cluster, daemon: Daemon) -> list[Step]:
+    host, facts, founding = daemon.host, daemon.facts, view.record.founding
+    if founding is None or founding.open:
+        return []
+    files = placing.write(host, facts, placing.operator_files(view.settings, host, "etcd"), placing.OPERATOR)
+    joining = [change.seat for change in seats.changes(view, cluster) if change.verb == "join"]
+    if any(seat.address == host.address for seat in joining) or not seats.has_current_data(view, host):
+        # One that is a learner already holds the only place for one.
+        waits = any(seat.standing != "none" and seat.address != host.address for seat in joining)
+        return in_turn(Turn("etcd", last=waits), [*files, *_join(view, cluster, daemon)])
+    if not daemon.running:
+        return []
+    closing = [*([data.forbid_first_start(host)] if facts.has(layout.BOOTSTRAP) else []), *data.secure(host, facts)]
+    leads = cluster.leader is not None and cluster.leader.address == host.address
+    if daemon.outdated:
+        membership.check_restart(seats.seats(view, cluster), host.address)
+        steps = [reconfigure.prepare_restart(host), *files, *daemon.plan()]
+        return [*closing, *in_turn(Turn("etcd", last=leads), steps)]
+    ailing = cluster.leader and not cluster.is_up(host.address)
+    revival = daemon.revive(cluster.silent.get(host.address, "it has no leader")) if ailing else []
+    return [*closing, *files, *daemon.define(), *in_turn(Turn("etcd"), revival), *daemon.settle()]
+
+
+def _join(view: View, cluster: Cluster, daemon: Daemon) -> list[Step]:
+    host = daemon.host
+    member = cluster.member(host)
+    if seats.holds(view, host, member):
+        started = [*daemon.define(), *daemon.launch()]
+    else:
+        started = [
+            *_vacate(host, daemon),
+            *([] if member and member.learner and not member.started else [reconfigure.add(host)]),
+        ]
+        started += [reconfigure.introduce(host), *daemon.define(), daemon.start()]
+    return [*started, *daemon.wait(), data.forbid_first_start(host), reconfigure.promote(host), *daemon.settle()]
+
+
+def _vacate(host: HostSettings, daemon: Daemon) -> list[Step]:
+    return [
+        *daemons.stop(host, daemon.facts, layout.ETCD),
+        *data.move_aside(host, daemon.facts, "of no current member"),
+    ]

@@ -1,0 +1,136 @@
+"""The rules of membership. Pure: from how the members stand, the changes that keep a quorum, or a refusal."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from ..config import Version
+from ..errors import Refusal
+
+# `unstarted` is a learner that was added and has never run.
+Standing = Literal["voter", "learner", "unstarted", "none"]
+# `stopped` has its data and can be started; `down` can't be reached; `empty` has no data of that member.
+Condition = Literal["up", "stopped", "down", "empty"]
+Verb = Literal["evict", "join", "retire"]
+
+RESTORE = "Bring them back or, if they are lost for good, list the hosts to go on with and run: slipway restore FILE"
+
+
+@dataclass(frozen=True)
+class Seat:
+    """A member, a host that is to be one, or both."""
+
+    name: str
+    address: str
+    listed: bool
+    standing: Standing
+    condition: Condition
+
+    @property
+    def alive(self) -> bool:
+        return self.condition in ("up", "stopped")
+
+    @property
+    def label(self) -> str:
+        return f"{self.name} ({self.address})"
+
+
+@dataclass(frozen=True)
+class Change:
+    verb: Verb
+    seat: Seat
+
+
+def quorum(voters: int) -> int:
+    return voters // 2 + 1
+
+
+def adds_past_a_dead_member(version: Version) -> bool:
+    """Older releases refuse a new member unless every voter is connected."""
+    return version >= Version(3, 6, 11) or Version(3, 5, 30) <= version < Version(3, 6, 0)
+
+
+def changes(seats: Sequence[Seat], lenient: bool) -> list[Change]:
+    """In order: the dead leave, the new join one by one, and then the living that are no longer listed leave."""
+    voters = [seat for seat in seats if seat.standing == "voter"]
+    if _alive(voters) < quorum(len(voters)):
+        raise Refusal([f"etcd has lost its quorum: {_missing(voters)}, so {_count(voters)} can run. {RESTORE}"])
+    evicted = [seat for seat in seats if _must_go(seat)]
+    voters = [seat for seat in voters if seat not in evicted]
+    staying = [replace(seat, standing="none") if seat in evicted else seat for seat in seats if seat.listed]
+    # A learner that is under way has the only place for one.
+    joining = sorted((seat for seat in staying if seat.standing != "voter"), key=lambda seat: seat.standing == "none")
+    reachable = [seat for seat in joining if seat.condition != "down"]
+    for seat in reachable:
+        _check_join(seat, voters, [other for other in joining if other not in reachable], lenient)
+        voters.append(replace(seat, condition="up"))
+    retired = [seat for seat in voters if not seat.listed]
+    for seat in retired:
+        voters.remove(seat)
+        if _alive(voters) < quorum(len(voters)):
+            raise Refusal([_would_lose_quorum(seat, "remove", voters, "remaining members")])
+    return [
+        *(Change("evict", seat) for seat in evicted),
+        *(Change("join", seat) for seat in reachable),
+        *(Change("retire", seat) for seat in retired),
+    ]
+
+
+def _must_go(seat: Seat) -> bool:
+    """A listed host that can't be reached never must: it may well come back."""
+    if seat.standing == "none":
+        return False
+    if seat.listed:
+        return seat.condition == "empty" and seat.standing != "unstarted"
+    return seat.standing != "voter" or not seat.alive
+
+
+def _check_join(seat: Seat, voters: Sequence[Seat], absent: Sequence[Seat], lenient: bool) -> None:
+    down = [voter for voter in voters if not voter.alive]
+    blocking = [other for other in absent if other.standing != "none"] if seat.standing == "none" else []
+    if seat.standing == "none" and down and not (lenient and _alive(voters) >= quorum(len(voters) + 1)):
+        blocking += down
+    if blocking:
+        raise Refusal(
+            [
+                f"{seat.label}: can't add this etcd member: {_missing(blocking)}, and etcd takes no new member until "
+                f"that is settled. Bring {_names(blocking)} back, or remove {_names(blocking)} in the same edit."
+            ]
+        )
+
+
+def check_restart(seats: Sequence[Seat], address: str) -> None:
+    """With one or two members no restart keeps a quorum, so one is allowed whenever all are there to resume it."""
+    voters = [seat for seat in seats if seat.standing == "voter"]
+    seat = next((seat for seat in voters if seat.address == address and seat.condition == "up"), None)
+    needed = len(voters) if len(voters) <= 2 else quorum(len(voters)) + 1
+    if seat and _alive(voters) < needed:
+        after = [replace(voter, condition="down") if voter is seat else voter for voter in voters]
+        raise Refusal([_would_lose_quorum(seat, "restart", after, "members")])
+
+
+def _would_lose_quorum(seat: Seat, verb: str, after: Sequence[Seat], noun: str) -> str:
+    down = [other for other in after if not other.alive and other.address != seat.address]
+    why = f"{_missing(down)}, so " if down else ""
+    advice = f"Bring {_names(down)} back, or remove {_names(down)} first." if down else "List a host that is up."
+    return (
+        f"{seat.label}: can't {verb} this etcd member: {why}{_alive(after)} of the {len(after)} {noun} "
+        f"would be up and the cluster would lose quorum. {advice}"
+    )
+
+
+def _alive(seats: Sequence[Seat]) -> int:
+    return sum(seat.alive for seat in seats)
+
+
+def _count(voters: Sequence[Seat]) -> str:
+    return f"{_alive(voters)} of its {len(voters)} members"
+
+
+def _names(seats: Sequence[Seat]) -> str:
+    return " and ".join(seat.name for seat in seats)
+
+
+def _missing(seats: Sequence[Seat]) -> str:
+    words = {"down": "is down", "empty": "has lost its data"}
+    return " and ".join(f"{seat.name} {words[seat.condition]}" for seat in seats if not seat.alive)

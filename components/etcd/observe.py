@@ -1,0 +1,76 @@
+"""What etcd says of itself."""
+
+import asyncio
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from ..config import HostSettings
+from ..core import layout
+from ..core.site import Site
+from ..core.view import View
+from ..errors import SlipwayError
+from .api import Etcd, Member, Status
+
+
+@dataclass(frozen=True)
+class Cluster:
+    """By address, the members that answer and why others that run do not. `members` is None if nobody told."""
+
+    statuses: Mapping[str, Status] = field(default_factory=dict)
+    silent: Mapping[str, str] = field(default_factory=dict)
+    members: tuple[Member, ...] | None = None
+
+    @property
+    def leader(self) -> Member | None:
+        leaders = {status.leader for status in self.statuses.values()}
+        return next((member for member in self.members or () if member.id in leaders), None)
+
+    def member(self, host: HostSettings) -> Member | None:
+        """By peer URL: one that never started has no name."""
+        return next((member for member in self.members or () if member.address == host.address), None)
+
+    def is_up(self, address: str) -> bool:
+        return address in self.statuses and self.statuses[address].leader != 0
+
+    def voters(self) -> list[str]:
+        """Those that answer, the leader first."""
+        answering = (address for address, status in self.statuses.items() if not status.learner)
+        return sorted(answering, key=lambda a: (self.statuses[a].leader != self.statuses[a].member, not self.is_up(a)))
+
+
+async def observe(site: Site) -> tuple[View, Cluster]:
+    """Shared by all who ask until something changes."""
+
+    async def look() -> tuple[View, Cluster]:
+        view = await site.view(*(await site.view(site.settings.hosts[0])).enrolled("etcd"))
+        return view, await ask(site, view)
+
+    return await site.memo("etcd", look)
+
+
+async def ask(site: Site, view: View) -> Cluster:
+    founding = view.record.founding
+    hosts = [host for host in view.visible(view.enrolled("etcd")) if view.facts(host).service(layout.ETCD).running]
+    if founding is None:
+        return Cluster()
+
+    async def status(host: HostSettings) -> Status | str:
+        try:
+            said = await (await Etcd.at(site, view, host)).status()
+        except SlipwayError as error:
+            return str(error)
+        return said if said.cluster == founding.cluster_id else "it is a member of an earlier cluster"
+
+    said = dict(zip((host.address for host in hosts), await asyncio.gather(*map(status, hosts)), strict=True))
+    statuses = {address: status for address, status in said.items() if isinstance(status, Status)}
+    silent = {address: why for address, why in said.items() if isinstance(why, str)}
+    for address in Cluster(statuses).voters():
+        try:
+            return Cluster(statuses, silent, await (await api(site, view, address)).members())
+        except SlipwayError:
+            continue
+    return Cluster(statuses, silent)
+
+
+async def api(site: Site, view: View, address: str) -> Etcd:
+    return await Etcd.at(site, view, next(host for host in view.record.roster if host.address == address))

@@ -1,0 +1,79 @@
+"""The resource for what etcd's members can only do together: be founded, start, and be rid of the dead."""
+
+from collections.abc import Mapping
+
+from ..config import HostSettings
+from ..core import layout, placing
+from ..core.daemons import Daemon
+from ..core.resource import Resource
+from ..core.steps import Step, script, side_by_side
+from ..core.view import View
+from ..errors import Refusal
+from ..host.host import label
+from ..host.services import manager
+from . import founding, membership, reconfigure, seats, service
+from .observe import Cluster, observe
+
+
+class Quorum(Resource):
+    async def plan(self) -> list[Step]:
+        view, cluster = await observe(self.site)
+        recorded = view.record.founding
+        founded = recorded is not None and not recorded.open
+        hosts = view.visible(view.settings.with_role("etcd"))
+        members = {host: await service.daemon(self.site, view, host, as_installed=founded) for host in hosts}
+        steps = plan(view, cluster, members) if founded else founding.plan(view, cluster, members)
+        # A member that starts here needs its files; a running one gets them in its turn.
+        files = (
+            placing.write(host, view.facts(host), placing.operator_files(view.settings, host, "etcd"), placing.OPERATOR)
+            for host, daemon in members.items()
+            if not daemon.running
+        )
+        return [*side_by_side(files), *steps]
+
+
+def plan(view: View, cluster: Cluster, members: Mapping[HostSettings, Daemon]) -> list[Step]:
+    if cluster.members is None:
+        _check_enough_is_left(view)
+    evictions = [change.seat for change in seats.changes(view, cluster) if change.verb == "evict"]
+    hosts = {host.address: host for host in view.record.roster}
+    if cluster.leader:
+        down = [d for host, d in members.items() if not d.running and seats.holds(view, host, cluster.member(host))]
+        starts = side_by_side([*daemon.define(), daemon.start()] for daemon in down)
+        starts += [founding.wait_for(down)] if down else []
+    else:
+        starts = _start_all(view, members)
+    return [*starts, *(reconfigure.remove("evict", seat, hosts.get(seat.address)) for seat in evictions)]
+
+
+def _start_all(view: View, members: Mapping[HostSettings, Daemon]) -> list[Step]:
+    """Without a quorum there is nothing to protect, and no member can be ready before the others are."""
+    holders = [daemon for host, daemon in members.items() if seats.has_current_data(view, host)]
+    leaving = [
+        [script("start service", host, "start etcd (needed for a quorum)", manager(host).start(layout.ETCD))]
+        for host in view.enrolled("etcd")
+        if not view.keeps(host, "etcd")
+        and seats.has_current_data(view, host)
+        and not view.facts(host).service(layout.ETCD).running
+    ]
+    starts = ([*daemon.define(), *daemon.launch()] for daemon in holders)
+    return [*side_by_side([*starts, *leaving]), *([founding.wait_for(holders)] if holders else [])]
+
+
+def _check_enough_is_left(view: View) -> None:
+    """With no member to ask for the list, by the hosts that were members when a run last ended."""
+    hosts = {host.address: host for host in view.enrolled("etcd")}
+    holders = [host for host in hosts.values() if seats.has_current_data(view, host)]
+    voters = view.record.voters
+    if not holders and all(map(view.sees, hosts.values())):
+        raise Refusal([EMPTY.format(what="No etcd host has the data of", cluster=view.cluster)])
+    if len(holders) < membership.quorum(len(voters)):
+        lost = [host for address in voters if (host := hosts.get(address)) and host not in holders]
+        found = " and ".join(f"{label(host)} {'has lost its data' if view.sees(host) else 'is down'}" for host in lost)
+        raise Refusal([f"etcd has lost its quorum: {found}. {membership.RESTORE}"])
+
+
+EMPTY = (
+    "{what} cluster {cluster}, and Slipway never founds a new cluster in its place. "
+    "To bring it back: slipway restore FILE. To give it up: pulumi destroy, and then pulumi up."
+)

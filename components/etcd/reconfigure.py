@@ -1,0 +1,122 @@
+"""Steps that change etcd's members or stop one. Each looks again first, and may be repeated."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import replace
+
+from ..config import HostSettings
+from ..core.site import Site
+from ..core.steps import Action, Step, until
+from ..core.view import View
+from ..errors import Refusal, SlipwayError
+from ..host.https import NoAnswer
+from . import data, membership, seats
+from .api import Etcd, Rejected
+from .membership import Seat, Verb
+from .observe import Cluster, api, ask
+
+_SECONDS = 60
+_SYNC_SECONDS = 900
+
+# Does its part if there is any left, given a fresh look and a voter's API.
+Attempt = Callable[[Site, View, Cluster, Etcd], Awaitable[None]]
+
+
+def _retried(attempt: Attempt, seconds: float = _SECONDS, avoid: str | None = None) -> Action:
+    """etcd refuses any change for 5 s after a member connects, and a promotion until the learner is in sync."""
+
+    async def action(site: Site) -> None:
+        view = await site.fresh()
+
+        async def obstacle() -> str | None:
+            cluster = await ask(site, view)
+            voters = [address for address in cluster.voters() if address != avoid and cluster.is_up(address)]
+            if cluster.leader is None or not voters:
+                return "etcd has no leader"
+            try:
+                await attempt(site, view, cluster, await api(site, view, voters[0]))
+            except (Rejected, NoAnswer) as error:
+                site.voice.progress(f"waiting for etcd: {error}")
+                return str(error)
+            return None
+
+        if left := await until(seconds, obstacle):
+            raise SlipwayError(f"after {seconds:.0f} s it is still so that {left}")
+
+    return action
+
+
+def _next(view: View, cluster: Cluster, verb: Verb, address: str) -> bool:
+    """Whether the rules still call for this change. It must not overtake one of an earlier sort."""
+    due = seats.changes(view, cluster)
+    if not any(change.verb == verb and change.seat.address == address for change in due):
+        return False
+    if due[0].verb != verb:
+        raise Refusal([f"{due[0].seat.label} has yet to {due[0].verb}. Run again, without --target."])
+    return True
+
+
+def remove(verb: Verb, seat: Seat, host: HostSettings | None) -> Step:
+    async def attempt(site: Site, view: View, cluster: Cluster, etcd: Etcd) -> None:
+        if _next(view, cluster, verb, seat.address):
+            if verb == "retire":
+                await _hand_over(site, view, cluster, seat.address)
+            # First, since too short a list only delays a refusal, while too long a one would cause it.
+            if seat.address in view.record.voters:
+                await site.save(lambda record: record.but(voters=tuple(a for a in record.voters if a != seat.address)))
+            await etcd.remove(next(member.id for member in cluster.members or () if member.address == seat.address))
+
+    why = "it has lost its data" if seat.listed else f"no longer listed{'' if seat.alive else ', and not running'}"
+    text = f"remove its member from etcd ({why})"
+    return Step(f"{verb} member", host, text if host else f"{seat.name}: {text}", _retried(attempt, avoid=seat.address))
+
+
+def add(host: HostSettings) -> Step:
+    async def attempt(site: Site, view: View, cluster: Cluster, etcd: Etcd) -> None:
+        if cluster.member(host) is None and _next(view, cluster, "join", host.address):
+            await etcd.add_learner(host.address)
+
+    return Step("add learner", host, "add it to etcd as a learner", _retried(attempt))
+
+
+def introduce(host: HostSettings) -> Step:
+    async def attempt(site: Site, view: View, cluster: Cluster, etcd: Etcd) -> None:
+        # etcd matches the others by URL alone, and two of them may have had one name.
+        peers = {member.address: f"{member.id:x}" for member in cluster.members or ()}
+        await data.allow_first_start(site, host, peers | {host.address: host.name}, token=None)
+
+    return Step("allow first start", host, "tell it the members to join", _retried(attempt))
+
+
+def promote(host: HostSettings) -> Step:
+    async def attempt(site: Site, view: View, cluster: Cluster, etcd: Etcd) -> None:
+        member = cluster.member(host)
+        if member and member.learner:
+            # Old releases would promote one that is down, and so lose their quorum.
+            if not cluster.is_up(host.address):
+                raise SlipwayError(f"it no longer answers: {cluster.silent.get(host.address, 'it has stopped')}")
+            await etcd.promote(member.id)
+
+    return Step("promote learner", host, "promote it to a voter, once it is in sync", _retried(attempt, _SYNC_SECONDS))
+
+
+def prepare_restart(host: HostSettings) -> Step:
+    async def attempt(site: Site, view: View, cluster: Cluster, etcd: Etcd) -> None:
+        found = seats.seats(view, cluster)
+        others = [seat for seat in found if seat.standing == "voter" and seat.address != host.address]
+        for seat in others:
+            if seat.condition == "up":
+                await (await api(site, view, seat.address)).read()
+        # By now, one that is not up can't be counted on to start.
+        now = [replace(seat, condition="down") if seat.condition == "stopped" else seat for seat in found]
+        membership.check_restart(now, host.address)
+        await _hand_over(site, view, cluster, host.address)
+
+    return Step("spare member", host, "check that etcd can spare it, and hand over if it leads", _retried(attempt))
+
+
+async def _hand_over(site: Site, view: View, cluster: Cluster, address: str) -> None:
+    heirs = [other for other in cluster.voters() if other != address and cluster.is_up(other)]
+    if cluster.leader and cluster.leader.address == address and heirs:
+        staying = {host.address for host in view.settings.with_role("etcd")}
+        heir = max(heirs, key=lambda other: (other in staying, cluster.statuses[other].index))
+        await (await api(site, view, address)).hand_over(cluster.statuses[heir].member)

@@ -1,0 +1,61 @@
+"""From what was seen to the terms of the membership rules. Pure."""
+
+from ..config import HostSettings
+from ..core import versions
+from ..core.view import View
+from . import membership
+from .api import Member
+from .membership import Change, Condition, Seat, Standing
+from .observe import Cluster
+
+
+def has_current_data(view: View, host: HostSettings) -> bool:
+    founding, data = view.record.founding, view.facts(host).data if view.sees(host) else None
+    return bool(founding and data and data.cluster == founding.cluster_id)
+
+
+def holds(view: View, host: HostSettings, member: Member | None) -> bool:
+    """Whether the host has this very member's data, rather than that of one since removed."""
+    data = view.facts(host).data if has_current_data(view, host) else None
+    return bool(data and member and data.member == member.id)
+
+
+def seats(view: View, cluster: Cluster) -> list[Seat]:
+    hosts = {host.address: host for host in view.enrolled("etcd")}
+    members = {member.address: member for member in cluster.members or ()}
+    found = []
+    for address in sorted({*members, *(host.address for host in view.settings.with_role("etcd"))}):
+        host, member = hosts.get(address), members.get(address)
+        listed = bool(host and view.keeps(host, "etcd"))
+        name = host.name if host else (member and member.name) or address
+        found.append(Seat(name, address, listed, _standing(member), _condition(view, cluster, host, member, listed)))
+    return found
+
+
+def _standing(member: Member | None) -> Standing:
+    if member is None:
+        return "none"
+    if member.learner:
+        return "learner" if member.started else "unstarted"
+    return "voter"
+
+
+def _condition(
+    view: View, cluster: Cluster, host: HostSettings | None, member: Member | None, listed: bool
+) -> Condition:
+    if host is None or not view.sees(host) or view.facts(host).unmounted:
+        return "down"
+    if not holds(view, host, member):
+        return "empty"
+    if cluster.is_up(host.address):
+        return "up"
+    # One that is leaving anyway is started only if the others need it for a quorum.
+    return "stopped" if listed or cluster.leader is None else "down"
+
+
+def changes(view: View, cluster: Cluster) -> list[Change]:
+    """None can be known while no member answers."""
+    if cluster.members is None:
+        return []
+    oldest = min((status.version for status in cluster.statuses.values()), default=versions.wanted_etcd(view))
+    return membership.changes(seats(view, cluster), membership.adds_past_a_dead_member(oldest))

@@ -1,0 +1,119 @@
+"""The one interface to a host: run a script, and reach a port."""
+
+import asyncio
+import secrets
+import shlex
+from collections.abc import AsyncIterable, Iterable
+
+from ..config import HostSettings
+from ..errors import LoginRefused, SlipwayError, Unreachable
+from .transport import Process, Reader, Transport
+
+Payload = bytes | AsyncIterable[bytes]
+
+_PRELUDE = 'export LC_ALL=C PATH="$PATH:/usr/local/sbin:/usr/sbin:/sbin"; umask 077; cd /'
+
+
+class CommandFailed(SlipwayError):
+    """A script ran to its end, and its status was not zero."""
+
+
+def label(host: HostSettings) -> str:
+    return f"{host.name} ({host.address})"
+
+
+def rooted(host: HostSettings, path: str) -> str:
+    """Where a path of the host really is."""
+    return (host.root or "") + path
+
+
+def quoted(host: HostSettings, *paths: str) -> str:
+    """Paths of the host, as words for its shell."""
+    return shlex.join(rooted(host, path) for path in paths)
+
+
+def last_lines(text: bytes, count: int = 6) -> str:
+    return "\n".join(text.decode(errors="replace").strip().splitlines()[-count:])
+
+
+class Host:
+    def __init__(self, settings: HostSettings, transport: Transport) -> None:
+        self.settings = settings
+        self._transport = transport
+
+    async def route(self, port: int, address: str | None = None) -> tuple[str, int]:
+        return await self._transport.route(address or self.settings.address, port)
+
+    async def open(self, script: str) -> Process:
+        """Starts a script, whose standard input then is whatever else is sent.
+
+        The login shell sees one short command that any shell parses alike. The braces make a
+        script that was cut short a syntax error, so that no part of it runs.
+        """
+        text = f"{{ {_PRELUDE}\n{script}\n}}".encode()
+        plain = self.settings.root is not None or await self._transport.is_root()
+        process = await self._transport.spawn(f"""{"" if plain else "sudo -n "}sh -c 'eval "$(head -c {len(text)})"'""")
+        await process.send(text)
+        return process
+
+    async def run(self, script: str, payload: Payload = b"", seconds: float = 120) -> bytes:
+        """Runs a script under `set -eu` and returns its output, without what the login printed around it."""
+        mark = secrets.token_hex(12)
+        framed = f"printf {mark}; printf {mark} >&2\n(set -eu\n{script}\n)\nprintf '{mark}%s{mark}' $?"
+        try:
+            async with asyncio.timeout(seconds):
+                out, err = await self._exchange(framed, payload)
+        except TimeoutError:
+            raise Unreachable(f"a command gave no answer in {seconds:.0f} s") from None
+        parts = out.split(mark.encode())
+        if len(parts) == 1 and (out or err).strip():
+            raise LoginRefused(_no_shell(err or out))
+        if len(parts) != 4:
+            raise Unreachable("the connection ended in the middle of a command")
+        if parts[2] != b"0":
+            raise CommandFailed(last_lines(err.rpartition(mark.encode())[2]) or f"exit status {parts[2].decode()}")
+        return parts[1]
+
+    async def _exchange(self, script: str, payload: Payload) -> tuple[bytes, bytes]:
+        process = await self.open(script)
+        work = [
+            asyncio.ensure_future(job)
+            for job in (_drain(process.stdout), _drain(process.stderr), _feed(process, payload))
+        ]
+        try:
+            out, err, _ = await asyncio.gather(*work)
+            await process.wait()
+            return out, err
+        finally:
+            for task in work:
+                task.cancel()
+            process.close()
+
+
+def lines(*parts: str | Iterable[str]) -> str:
+    """A script from its lines."""
+    return "\n".join(part if isinstance(part, str) else "\n".join(part) for part in parts)
+
+
+def _no_shell(said: bytes) -> str:
+    text = last_lines(said, 2)
+    if b"sudo" in said:
+        return f"sudo is not usable: {text}\nGive this login passwordless sudo, or log in as root."
+    return f"the login works, but sh did not run: {text}"
+
+
+async def _drain(reader: Reader) -> bytes:
+    chunks = []
+    while chunk := await reader.read(1 << 18):
+        chunks.append(chunk)
+    return b"".join(chunks)
+
+
+async def _feed(process: Process, payload: Payload) -> bytes:
+    if isinstance(payload, bytes):
+        await process.send(payload)
+    else:
+        async for chunk in payload:
+            await process.send(chunk)
+    process.end_input()
+    return b""

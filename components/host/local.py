@@ -1,0 +1,54 @@
+"""The machine that Pulumi runs on, as a transport."""
+
+import asyncio
+import contextlib
+import os
+
+from .transport import Reader
+
+# Pulumi's environment holds the passphrase and cloud credentials, which no command of ours needs.
+_INHERITED = ("PATH", "HOME", "USER", "LOGNAME")
+
+
+class LocalProcess:
+    def __init__(self, process: asyncio.subprocess.Process) -> None:
+        assert process.stdin and process.stdout and process.stderr
+        self._process = process
+        self._stdin = process.stdin
+        self.stdout: Reader = process.stdout
+        self.stderr: Reader = process.stderr
+
+    async def send(self, data: bytes) -> None:
+        if not self._stdin.is_closing():
+            with contextlib.suppress(ConnectionError):
+                self._stdin.write(data)
+                await self._stdin.drain()
+
+    def end_input(self) -> None:
+        self._stdin.close()
+
+    async def wait(self) -> int:
+        return await self._process.wait()
+
+    def close(self) -> None:
+        self._stdin.close()
+
+
+class LocalTransport:
+    async def spawn(self, command: str) -> LocalProcess:
+        pipe = asyncio.subprocess.PIPE
+        environment = {name: os.environ[name] for name in _INHERITED if name in os.environ}
+        # In a session of its own a command outlives a killed run, as it would on a remote host.
+        process = await asyncio.create_subprocess_shell(
+            command, stdin=pipe, stdout=pipe, stderr=pipe, env=environment, start_new_session=True
+        )
+        return LocalProcess(process)
+
+    async def is_root(self) -> bool:
+        return os.geteuid() == 0
+
+    async def route(self, address: str, port: int) -> tuple[str, int]:
+        return address, port
+
+    async def close(self) -> None:
+        pass

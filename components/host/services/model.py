@@ -1,0 +1,130 @@
+"""What a service is, what is seen of it, and what a service manager does with it."""
+
+import shlex
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from ...config import HostSettings
+from ..files import File
+from ..host import quoted, rooted
+
+STARTED = "/run/slipway"
+
+
+@dataclass(frozen=True)
+class Container:
+    """The service runs in `image`, a folder that holds its binary, and sees only these paths of the host."""
+
+    image: str
+    readable: tuple[str, ...]
+    writable: tuple[str, ...] = ()
+    user: str | None = None
+
+
+@dataclass(frozen=True)
+class Service:
+    name: str
+    version: str
+    command: tuple[str, ...] = field(repr=False)
+    environment: Mapping[str, str] = field(default_factory=dict, repr=False)
+    # Files that it reads only at its start, so that a change to one calls for a restart.
+    watches: tuple[str, ...] = ()
+    # Variables that matter to the first start alone. The file may be absent.
+    bootstrap: str | None = None
+    # It refuses to start unless one of these paths exists.
+    needs_one_of: tuple[str, ...] = ()
+    folders: tuple[str, ...] = ()
+    data: str | None = None
+    user: str | None = None
+    stop_seconds: int = 30
+    # Makes it read the watched files again.
+    reload_signal: str | None = None
+    container: Container | None = None
+
+
+@dataclass(frozen=True)
+class ServiceState:
+    pid: int | None = None
+    enabled: bool = True
+    # Down, but about to be started again by systemd.
+    looping: bool = False
+    version: str | None = None
+    started_with: Mapping[str, str] = field(default_factory=dict)
+
+    @property
+    def running(self) -> bool:
+        return self.pid is not None
+
+
+class Manager(ABC):
+    """Makes scripts; running them is the caller's business."""
+
+    def __init__(self, host: HostSettings) -> None:
+        self.host = host
+
+    @abstractmethod
+    def definition_path(self, name: str) -> str: ...
+
+    @abstractmethod
+    def definition(self, service: Service) -> File: ...
+
+    @abstractmethod
+    def redefined(self) -> str:
+        """To run once a definition was written or removed."""
+
+    @abstractmethod
+    def start(self, name: str) -> str:
+        """Starts it unless it runs."""
+
+    @abstractmethod
+    def restart(self, name: str) -> str: ...
+
+    @abstractmethod
+    def reload(self, service: Service) -> str: ...
+
+    @abstractmethod
+    def stop(self, name: str) -> str:
+        """Stops it, past a reboot too."""
+
+    @abstractmethod
+    def log(self, name: str, count: int) -> str: ...
+
+    @abstractmethod
+    def _status(self, name: str) -> str:
+        """Prints lines like those of `systemctl show`."""
+
+    def probe(self, name: str) -> str:
+        return f"{self._status(name)}\ncat {quoted(self.host, f'{STARTED}/{name}.started')} 2>/dev/null || :"
+
+    def state(self, said: str) -> ServiceState:
+        rows = said.splitlines()
+        digests = {row[66:].removeprefix(self.host.root or ""): row[:64] for row in rows if row[64:67] == "  /"}
+        status = dict(row.partition("=")[::2] for row in rows if row[64:67] != "  /")
+        running = status.get("ActiveState") in ("active", "reloading")
+        return ServiceState(
+            pid=(int(status.get("MainPID", 0)) or None) if running else None,
+            enabled=status.get("UnitFileState", "enabled") == "enabled",
+            looping=status.get("ActiveState") in ("activating", "deactivating"),
+            version=status.get("Version") if running else None,
+            started_with=digests if running else {},
+        )
+
+    def _record(self, service: Service) -> str:
+        """Notes what the service is about to read. It runs at every start, whoever causes it."""
+        at = self.host
+        files = quoted(at, self.definition_path(service.name), *service.watches)
+        record = quoted(at, f"{STARTED}/{service.name}.started")
+        return (
+            f"mkdir -p {quoted(at, STARTED)}; "
+            f"{{ echo Version={shlex.quote(service.version)}; sha256sum {files} || :; }} >{record}"
+        )
+
+    def _before_start(self, service: Service) -> str:
+        at = self.host
+        parts = [f"(umask 022; mkdir -p {quoted(at, *service.folders)})"] if service.folders else []
+        if service.needs_one_of:
+            test = " -o ".join(f"-e {quoted(at, path)}" for path in service.needs_one_of)
+            excuse = shlex.quote(f"not starting {service.name}: {rooted(at, service.needs_one_of[0])} is missing")
+            parts.append(f"[ {test} ] || {{ echo {excuse}; exit 1; }}")
+        return "; ".join([*parts, self._record(service)])

@@ -1,0 +1,133 @@
+"""Services as systemd units, running a plain binary or a podman container."""
+
+import shlex
+from collections.abc import Iterable
+
+from ..files import File
+from ..host import lines
+from .model import Container, Manager, Service
+
+_PODMAN = "/usr/bin/podman"
+# For a binary that is linked dynamically, and for name resolution and TLS to the outside.
+_FROM_THE_HOST = "/lib /lib64 /usr/lib /usr/lib64 /etc/ssl /etc/pki /usr/share/ca-certificates"
+
+
+def word(text: str, command: bool = True) -> str:
+    """Text as one word of a unit file. `$` is special in command lines alone."""
+    escaped = text.replace("\\", "\\\\").replace('"', '\\"').replace("\n", "\\n").replace("%", "%%")
+    return '"' + (escaped.replace("$", "$$") if command else escaped) + '"'
+
+
+def _command(words: Iterable[str]) -> str:
+    return " \\\n  ".join(map(word, words))
+
+
+class Systemd(Manager):
+    def definition_path(self, name: str) -> str:
+        return f"/etc/systemd/system/{name}.service"
+
+    def definition(self, service: Service) -> File:
+        unit = lines(
+            "# Written by Slipway; `pulumi up` undoes edits.",
+            "[Unit]",
+            f"Description={service.name} {service.version}".rstrip(),
+            "Wants=network-online.target",
+            "After=network-online.target",
+            [f"RequiresMountsFor={service.data}"] if service.data else [],
+            # However long its peers stay away, it keeps trying.
+            "StartLimitIntervalSec=0",
+            "\n[Service]",
+            # Not `notify`: etcd reports only once it has a quorum, so the first of three would hang.
+            "Type=exec",
+            (f"Environment={word(f'{name}={value}', command=False)}" for name, value in service.environment.items()),
+            [f"EnvironmentFile=-{service.bootstrap}"] if service.bootstrap else [],
+            f"ExecStartPre=+/bin/sh -ec {word(self._before_start(service))}",
+            self._contained(service, service.container) if service.container else self._native(service),
+            "Restart=always",
+            "RestartSec=3",
+            f"TimeoutStopSec={service.stop_seconds}",
+            "LimitNOFILE=1048576",
+            "OOMScoreAdjust=-900",
+            "\n[Install]",
+            "WantedBy=multi-user.target\n",
+        )
+        # A flag or a proxy's address may hold a secret.
+        return File(self.definition_path(service.name), unit.encode(), 0o600)
+
+    def _native(self, service: Service) -> list[str]:
+        unit = [f"ExecStart={_command(service.command)}"]
+        if service.user:
+            unit += [f"User={service.user}", "NoNewPrivileges=yes"]
+        if service.reload_signal:
+            unit += [
+                f"ExecReload=+/bin/sh -ec {word(self._record(service))}",
+                f"ExecReload=/bin/sh -c 'kill -{service.reload_signal} \"$$MAINPID\"'",
+                "KillMode=mixed",
+            ]
+        return unit
+
+    def _contained(self, service: Service, container: Container) -> list[str]:
+        """A script starts podman, since it refuses to mount a path that a host lacks."""
+        remove = f"-{_PODMAN} rm --force --ignore --time 10 {service.name}"
+        options = [
+            *("--rm", "--replace", f"--name={service.name}", "--network=host", "--cgroups=no-conmon"),
+            *("--log-driver=none", "--cap-drop=all", "--security-opt=no-new-privileges", "--read-only"),
+            # The host's files keep their own labels, which no container type may read.
+            "--security-opt=label=disable",
+            *(["--env=ETCD_*"] if service.bootstrap else []),
+            *(f"--env={name}" for name in service.environment),
+            *([f"--user={container.user}"] if container.user else []),
+            *(f"--volume={path}:{path}:ro" for path in container.readable),
+            *(f"--volume={path}:{path}" for path in container.writable),
+        ]
+        script = (
+            f'for p in {_FROM_THE_HOST}; do [ ! -e $p ] || set -- "--volume=$p:$p:ro" "$@"; done; '
+            f'exec {_PODMAN} run "$@"'
+        )
+        binary, *arguments = service.command
+        inside = binary.removeprefix(container.image)
+        command = ["/bin/sh", "-c", script, "sh", *options, "--rootfs", f"{container.image}:O", inside, *arguments]
+        return [f"ExecStartPre={remove}", f"ExecStart={_command(command)}", f"ExecStopPost={remove}", "KillMode=mixed"]
+
+    def redefined(self) -> str:
+        return "systemctl daemon-reload"
+
+    def start(self, name: str) -> str:
+        unit = shlex.quote(f"{name}.service")
+        return lines(self._enable(name), f"systemctl --quiet is-active {unit} || systemctl restart {unit} || :")
+
+    def restart(self, name: str) -> str:
+        """Whether it came up is for the caller to see, who then has the journal to show."""
+        return lines(self._enable(name), f"systemctl restart {shlex.quote(f'{name}.service')} || :")
+
+    def reload(self, service: Service) -> str:
+        return f"systemctl reload {shlex.quote(f'{service.name}.service')}"
+
+    def stop(self, name: str) -> str:
+        unit = shlex.quote(f"{name}.service")
+        return lines(
+            f'if [ "$(systemctl show --value -p LoadState {unit})" != not-found ]; then',
+            f"  systemctl --quiet disable {unit}; sync /etc/systemd/system/multi-user.target.wants",
+            "fi",
+            f"systemctl stop {unit} 2>/dev/null || ! systemctl --quiet is-active {unit}",
+            f"systemctl reset-failed {unit} 2>/dev/null || :",
+        )
+
+    def log(self, name: str, count: int) -> str:
+        return f"journalctl --no-pager --quiet --output=cat --lines={count} --unit={shlex.quote(name)}"
+
+    def _enable(self, name: str) -> str:
+        unit = shlex.quote(f"{name}.service")
+        return lines(
+            # A run may have died between writing the unit and telling systemd.
+            f'[ "$(systemctl show --value -p NeedDaemonReload {unit})" = no ] || systemctl daemon-reload',
+            f"if ! systemctl --quiet is-enabled {unit}; then",
+            f"  systemctl --quiet --no-reload enable {unit}; sync /etc/systemd/system/multi-user.target.wants",
+            "fi",
+        )
+
+    def _status(self, name: str) -> str:
+        unit = shlex.quote(f"{name}.service")
+        return (
+            f"if [ -d /run/systemd/system ]; then systemctl show -p ActiveState -p MainPID -p UnitFileState {unit}; fi"
+        )

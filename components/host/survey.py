@@ -1,0 +1,171 @@
+"""Looks at a host's files, and runs probes on it, in one round trip that changes nothing."""
+
+import hashlib
+import secrets
+import shlex
+import stat
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import PurePosixPath
+from typing import Literal
+
+from ..config import HostSettings
+from .host import Host, lines, quoted, rooted
+
+STATE = "/var/lib/slipway"
+LEDGER = f"{STATE}/owned"
+TEMPORARY = ".slipway-tmp"
+# Device, inode, size, and the times of the last write and the last change of any kind.
+STAMP = "%d.%i.%s.%.9Y.%.9Z"
+_LARGEST_READ = 16 << 20
+
+
+class Glob(str):
+    """A path whose `*` the shell expands. Only Slipway's own constants are globs, never an operator's text."""
+
+
+@dataclass(frozen=True)
+class Query:
+    read: tuple[str, ...] = ()
+    hash: tuple[str, ...] = ()
+    stat: tuple[str, ...] = ()
+    probes: tuple[tuple[str, str], ...] = ()
+
+
+@dataclass(frozen=True)
+class Entry:
+    kind: Literal["file", "folder", "link", "other"]
+    mode: int
+    owner: str
+    size: int
+    stamp: str
+    content: bytes | None = field(default=None, repr=False)
+    sha256: str | None = None
+    target: str | None = None
+
+    @property
+    def modified(self) -> int:
+        return int(self.stamp.split(".")[3])
+
+
+@dataclass(frozen=True)
+class Listing:
+    """What a survey found, by path as the host knows it. A path that is not here does not exist."""
+
+    entries: Mapping[str, Entry] = field(default_factory=dict)
+    probes: Mapping[str, str] = field(default_factory=dict)
+
+    def content(self, path: str) -> bytes | None:
+        entry = self.entries.get(path)
+        return entry.content if entry else None
+
+    def under(self, folder: str) -> list[str]:
+        return sorted(path for path in self.entries if path.startswith(folder + "/"))
+
+    @cached_property
+    def owned(self) -> Mapping[str, str]:
+        """The paths that Slipway put on this host, each with its group."""
+        notes = ((path, self.content(path)) for path in self.under(LEDGER))
+        return {
+            note.decode(errors="replace").split("\n")[0]: PurePosixPath(path).name.partition(".")[0]
+            for path, note in notes
+            if note and TEMPORARY not in path
+        }
+
+    @property
+    def temporary(self) -> list[str]:
+        return sorted(path for path in self.entries if PurePosixPath(path).name.startswith(TEMPORARY))
+
+
+async def survey(host: Host, query: Query) -> Listing:
+    mark = secrets.token_hex(12)
+    output = await host.run(_script(host.settings, query, mark))
+    return _parse(host.settings, _sections(output, mark))
+
+
+def _words(host: HostSettings, paths: Iterable[str]) -> str:
+    root = shlex.quote(host.root) if host.root else ""
+    return " ".join(root + path if isinstance(path, Glob) else quoted(host, path) for path in paths)
+
+
+def _folders(paths: Iterable[str]) -> list[str]:
+    """The folders above these paths, outermost first, a glob's staying globs."""
+    found: dict[str, None] = {}
+    for path in paths:
+        for parent in reversed(PurePosixPath(path).parents):
+            found.setdefault(Glob(parent) if isinstance(path, Glob) else str(parent))
+    return list(found)
+
+
+def _script(host: HostSettings, query: Query, mark: str) -> str:
+    read = (*query.read, Glob(f"{LEDGER}/*"))
+    asked = (*read, *query.hash, *query.stat)
+    folders = _folders(asked)
+    leftovers = " ".join(f"{_words(host, [folder]).rstrip('/')}/{TEMPORARY}*" for folder in folders if folder != "/")
+    return lines(
+        f'say() {{ printf \'{mark}%s\\0%s\\0\' "$1" "${{2-}}"; }}',
+        # A folder that can't be entered would make everything in it look absent.
+        f"for f in {_words(host, folders)}; do",
+        '  if [ -d "$f" ] && ! [ -r "$f" -a -x "$f" ]; then echo "cannot read the folder $f" >&2; exit 1; fi',
+        "done",
+        "set --",
+        f"for f in {_words(host, asked)} {leftovers}; do",
+        '  if [ -L "$f" ]; then say link "$f"; readlink -n -- "$f"; elif [ ! -e "$f" ]; then continue; fi',
+        '  set -- "$@" "$f"',
+        "done",
+        # Files may vanish while another step works; each is then absent, which is true.
+        f"""say stat; [ $# = 0 ] || stat --printf '%f %U {STAMP} %n\\0' -- "$@" 2>/dev/null || :""",
+        f"for f in {_words(host, read)}; do",
+        f'  if [ -f "$f" ]; then say read "$f"; head -c {_LARGEST_READ} -- "$f" || [ ! -e "$f" ]; fi',
+        "done",
+        # A large file is hashed again only if it was touched since its digest was noted.
+        f"noted=$(cat {_words(host, [Glob(LEDGER + '/*')])} 2>/dev/null || :)",
+        f"for f in {_words(host, query.hash)}; do",
+        '  if [ -f "$f" ] && [ ! -L "$f" ]; then',
+        f"""    case $noted in *"$(stat -c {STAMP} -- "$f") "*) ;; *) say hash "$f"; sha256sum <"$f";; esac""",
+        "  fi",
+        "done",
+        (f"say probe {shlex.quote(name)}; {{ {probe}\n}}" for name, probe in query.probes),
+    )
+
+
+def _sections(output: bytes, mark: str) -> Iterator[tuple[str, str, bytes]]:
+    for section in output.split(mark.encode())[1:]:
+        kind, name, body = section.split(b"\0", 2)
+        yield kind.decode(), name.decode(errors="surrogateescape"), body
+
+
+def _parse(host: HostSettings, sections: Iterable[tuple[str, str, bytes]]) -> Listing:
+    found: dict[str, dict[str, bytes]] = {kind: {} for kind in ("link", "stat", "read", "hash", "probe")}
+    for kind, name, body in sections:
+        found[kind][name] = body
+    ledger = rooted(host, LEDGER)
+    notes = (
+        body.decode(errors="replace").split("\n") for path, body in found["read"].items() if path.startswith(ledger)
+    )
+    noted = dict(note[1].partition(" ")[::2] for note in notes if len(note) > 1)
+    entries = {}
+    for row in filter(None, found["stat"][""].split(b"\0")):
+        raw, owner, stamp, path = row.decode(errors="surrogateescape").split(" ", 3)
+        mode, content, link = int(raw, 16), found["read"].get(path), found["link"].get(path)
+        digest = hashlib.sha256(content).hexdigest() if content is not None else found["hash"].get(path, b"").decode()
+        entries[path.removeprefix(host.root or "")] = Entry(
+            kind=_kind(mode),
+            mode=stat.S_IMODE(mode),
+            owner=owner,
+            size=int(stamp.split(".")[2]),
+            stamp=stamp,
+            content=content,
+            sha256=digest[:64] or noted.get(stamp),
+            target=None if link is None else link.decode(errors="surrogateescape"),
+        )
+    return Listing(entries, {name: body.decode(errors="replace") for name, body in found["probe"].items()})
+
+
+def _kind(mode: int) -> Literal["file", "folder", "link", "other"]:
+    if stat.S_ISREG(mode):
+        return "file"
+    if stat.S_ISDIR(mode):
+        return "folder"
+    return "link" if stat.S_ISLNK(mode) else "other"

@@ -1,0 +1,140 @@
+"""What kind of machine a host is, read from /proc and coreutils alone."""
+
+import ipaddress
+import re
+import shlex
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from ..config import HostSettings
+from .host import quoted
+
+_ARCHITECTURES = {"x86_64": "amd64", "amd64": "amd64", "aarch64": "arm64", "arm64": "arm64"}
+_TOOLS = "podman haproxy keepalived apt-get dnf bash flock setsid"
+_LISTENING = "0A"
+
+
+@dataclass(frozen=True)
+class Disk:
+    device: str
+    free: int
+
+
+@dataclass(frozen=True)
+class System:
+    machine: str = "x86_64"
+    identity: str = ""
+    skew: float = 0
+    systemd: bool = False
+    addresses: frozenset[str] = frozenset()
+    routes: tuple[tuple[str, str], ...] = ()
+    listeners: frozenset[tuple[str, int]] = frozenset()
+    tools: Mapping[str, str] = field(default_factory=dict)
+    disks: Mapping[str, Disk] = field(default_factory=dict)
+    mounts: frozenset[str] = frozenset()
+    fstab: frozenset[str] = frozenset()
+    etcd_user: str | None = None
+
+    @property
+    def arch(self) -> str | None:
+        return _ARCHITECTURES.get(self.machine)
+
+    def has_address(self, address: str) -> bool:
+        return address in self.addresses or (address.startswith("127.") and "127.0.0.1" in self.addresses)
+
+    def listens(self, address: str | None, port: int) -> bool:
+        """Whether a listener would be in the way of binding this address, or all of them if None."""
+        return any(p == port and (address is None or a in (address, "0.0.0.0", "::")) for a, p in self.listeners)
+
+    def interface_for(self, address: str) -> str | None:
+        ip = ipaddress.ip_address(address)
+        networks = [(ipaddress.ip_network(network, strict=False), name) for network, name in self.routes]
+        matches = [(network.prefixlen, name) for network, name in networks if network.prefixlen and ip in network]
+        return max(matches)[1] if matches else None
+
+
+LISTENERS = "cat /proc/net/tcp /proc/net/tcp6 2>/dev/null || :"
+
+
+def probes(host: HostSettings, disks: Sequence[str]) -> tuple[tuple[str, str], ...]:
+    """`disks` are the folders whose free space matters; each is judged by the nearest one that exists."""
+    return (
+        ("machine", "uname -m"),
+        # The boot id tells apart cloned machines, and the namespace those that share a kernel.
+        ("identity", "cat /proc/sys/kernel/random/boot_id; readlink /proc/self/ns/net"),
+        ("systemd", "[ ! -d /run/systemd/system ] || echo yes"),
+        ("ipv4", "cat /proc/net/fib_trie"),
+        ("ipv6", "cat /proc/net/if_inet6 2>/dev/null || :"),
+        ("routes", "cat /proc/net/route"),
+        ("listeners", LISTENERS),
+        ("tools", f'for t in {_TOOLS}; do command -v "$t" || :; done'),
+        ("mounts", "cat /proc/self/mounts"),
+        ("fstab", f"cat {quoted(host, '/etc/fstab')} 2>/dev/null || :"),
+        ("user", "id etcd 2>/dev/null || :"),
+        *((f"disk {path}", _disk(quoted(host, path))) for path in disks),
+        ("clock", "date +%s"),
+    )
+
+
+def _disk(word: str) -> str:
+    return f"""d={word}; while [ ! -e "$d/" ]; do d=${{d%/*}}; done; stat -L -c %d "$d/"; stat -f -c '%a %S' "$d/" """
+
+
+def parse(host: HostSettings, said: Mapping[str, str], asked: float, answered: float) -> System:
+    """`asked` and `answered` are our clock before and after; the host's is skewed by what lies outside."""
+    clock = int(said["clock"])
+    ipv6 = [(str(ipaddress.IPv6Address(int(row[0], 16))), row) for row in _rows(said["ipv6"])]
+    user = re.match(r"uid=(\d+)\S* gid=(\d+)", said["user"])
+    return System(
+        machine=said["machine"].strip(),
+        identity=" ".join(said["identity"].split()),
+        skew=min(clock + 1 - asked, 0) + max(clock - answered, 0),
+        systemd=bool(said["systemd"].strip()),
+        addresses=frozenset(re.findall(r"(\S+)\n\s+/32 host LOCAL", said["ipv4"])) | {address for address, _ in ipv6},
+        routes=(
+            *((f"{_address(row[1])}/{_address(row[7])}", row[0]) for row in _rows(said["routes"])[1:]),
+            *((f"{address}/{int(row[2], 16)}", row[5]) for address, row in ipv6),
+        ),
+        listeners=listeners(said["listeners"]),
+        tools={path.rpartition("/")[2]: path for path in said["tools"].splitlines()},
+        disks={name.removeprefix("disk "): _space(text) for name, text in said.items() if name.startswith("disk ")},
+        mounts=frozenset(_unescape(row[1]).removeprefix(host.root or "") for row in _rows(said["mounts"])),
+        fstab=frozenset(_unescape(row[1]).rstrip("/") for row in _rows(said["fstab"]) if row[0][0] != "#" and row[1:]),
+        etcd_user=":".join(user.groups()) if user else None,
+    )
+
+
+def listeners(table: str) -> frozenset[tuple[str, int]]:
+    sockets = (row[1].split(":") for row in _rows(table) if row[3:4] == [_LISTENING])
+    return frozenset((_address(address), int(port, 16)) for address, port in sockets)
+
+
+def install_packages(system: System, packages: Sequence[str], environment: Mapping[str, str]) -> str:
+    """A script. A package manager that was killed earlier is first allowed to finish."""
+    names = shlex.join(packages)
+    exports = "".join(f"export {name}={shlex.quote(value)}\n" for name, value in environment.items())
+    if "apt-get" not in system.tools:
+        return f"{exports}umask 022; dnf install -y -q {names} >&2"
+    apt = "apt-get -q -y -o DPkg::Lock::Timeout=300"
+    return (
+        f"{exports}umask 022; export DEBIAN_FRONTEND=noninteractive\n"
+        f"{{ dpkg --configure -a || :; {apt} update || :; {apt} install --no-install-recommends {names}; }} >&2"
+    )
+
+
+def _rows(text: str) -> list[list[str]]:
+    return [line.split() for line in text.splitlines() if line.strip()]
+
+
+def _address(digits: str) -> str:
+    """The kernel prints each 32-bit word in the machine's byte order, little-endian on both architectures."""
+    return str(ipaddress.ip_address(b"".join(bytes.fromhex(digits[i : i + 8])[::-1] for i in range(0, len(digits), 8))))
+
+
+def _space(text: str) -> Disk:
+    device, blocks, size = text.split()
+    return Disk(device, int(blocks) * int(size))
+
+
+def _unescape(path: str) -> str:
+    return re.sub(r"\\([0-7]{3})", lambda match: chr(int(match[1], 8)), path)

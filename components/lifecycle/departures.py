@@ -1,0 +1,112 @@
+"""The resource that removes hosts, roles and files that are no longer wanted, once nothing points at them."""
+
+from collections.abc import Collection, Mapping
+
+from ..binaries import servers
+from ..certificates.hosts import HostCertificates
+from ..config import HostSettings, Role
+from ..core import layout
+from ..core.record import Record
+from ..core.resource import Resource
+from ..core.site import Site, together
+from ..core.steps import Step, script, side_by_side
+from ..core.view import View
+from ..etcd import reconfigure, seats
+from ..etcd.observe import Cluster, observe
+from ..host.host import label, quoted
+from . import sweep
+
+
+class Departures(Resource):
+    async def plan(self) -> list[Step]:
+        view = await self.site.view()
+        _, cluster = await observe(self.site)
+        hosts = view.visible(view.settings.with_role("master", "etcd"))
+        binaries = {h.address: [b.path for b in (await servers.of(self.site, view, h)).values()] for h in hosts}
+        return plan(view, cluster, binaries)
+
+
+def plan(view: View, cluster: Cluster, binaries: Mapping[str, Collection[str]]) -> list[Step]:
+    ours = [host for host in view.record.roster if view.is_ours(host)]
+    roster = {host.address: host for host in view.record.roster}
+    retiring = [change.seat for change in seats.changes(view, cluster) if change.verb == "retire"]
+    retiring.sort(key=lambda seat: cluster.leader is not None and cluster.leader.address == seat.address)
+    steps = [
+        # One at a time, so that a balancer that is not ours sees each of them go.
+        *(step for host in ours for role in ("balancer", "master") for step in _give_up(view, host, role)),
+        *(reconfigure.remove("retire", seat, roster[seat.address]) for seat in retiring),
+        *side_by_side(_clear(view, host, binaries.get(host.address, ())) for host in ours),
+    ]
+    return [*steps, *_strike_off(view, cluster, bool(steps))]
+
+
+def _give_up(view: View, host: HostSettings, role: Role) -> list[Step]:
+    if role == "balancer" and view.keeps(host, role):
+        return [] if view.settings.balancer.virtual_ip else sweep.stop(view, host, role, staying=[layout.HAPROXY])
+    # By the roster, so that a unit of the same name that was never ours is left alone.
+    return sweep.stop(view, host, role) if role in host.roles and not view.keeps(host, role) else []
+
+
+def _clear(view: View, host: HostSettings, binaries: Collection[str]) -> list[Step]:
+    listed = view.listed.get(host.address)
+    steps = [] if view.keeps(host, "master") else sweep.backups(view, host, last_keys=False)
+    if "etcd" in host.roles and not view.keeps(host, "etcd"):
+        steps += [*sweep.stop(view, host, "etcd"), *sweep.etcd_data(view, host, "it is no longer a member")]
+    steps += sweep.files(view, host, sweep.wanted_paths(view, listed, binaries) if listed else {}, last_keys=False)
+    if listed is None:
+        return steps or [sweep.unmark(host)]
+    if (
+        not layout.is_control_plane(listed)
+        and not layout.is_control_plane(host)
+        and view.facts(host).has(layout.RECORD)
+    ):
+        steps.append(script("remove record", host, f"remove {layout.RECORD}", f"rm -f {quoted(host, layout.RECORD)}"))
+    return steps
+
+
+def _strike_off(view: View, cluster: Cluster, busy: bool) -> list[Step]:
+    """Only once a look has shown that nothing is left to do: the roster is what makes the next run come back."""
+    # A listed host that is down keeps its old roles on the roster, until it can be cleared of them.
+    roster = tuple(
+        view.listed[host.address] if view.sees(host) else host
+        for host in view.record.roster
+        if host.address in view.listed
+    )
+    gone = [host for host in view.record.roster if host.address not in view.listed]
+    unreached = [host for host in gone if not view.sees(host)]
+    voters = (
+        tuple(sorted(m.address for m in cluster.members or () if not m.learner))
+        if cluster.leader
+        else view.record.voters
+    )
+    if busy or (roster, voters) == (view.record.roster, view.record.voters):
+        return []
+
+    def change(record: Record) -> Record:
+        revoked = (record.etcd_clients[host.address] for host in unreached if host.address in record.etcd_clients)
+        return record.but(roster=roster, voters=voters, revoked=(*record.revoked, *revoked))
+
+    async def action(site: Site) -> None:
+        await site.save(change)
+        await together(HostCertificates(site, host.name).apply() for host in site.settings.with_role("etcd"))
+        for host in unreached:
+            site.voice.warn(_left_on(host))
+
+    lines = [
+        f"{host.name}: strike it off the roster{' without reaching it' if host in unreached else ''}" for host in gone
+    ]
+    return [Step("trim roster", None, "\n".join(lines) or "record the roles and members as they are now", action)]
+
+
+def _left_on(host: HostSettings) -> str:
+    left = {
+        "etcd": f"its data in {layout.DATA}, which etcd will not let back in",
+        "master": f"the cluster's keys in {layout.KUBERNETES} and {layout.STATE}; etcd now turns its API server away",
+        "balancer": "haproxy and keepalived, which would claim the virtual IP",
+        "client": f"the clients in {layout.CLIENTS}",
+    }
+    advice = " If it may be in other hands, rotate every key." if "master" in host.roles else ""
+    found = "; ".join(left[role] for role in host.roles)
+    return (
+        f"{label(host)}: removed without being reached. Left on it: {found}. Wipe it before it is used again.{advice}"
+    )

@@ -1,0 +1,130 @@
+"""The last resource: it checks the address that clients use, and says whether the whole run reached every host."""
+
+import asyncio
+import socket
+import ssl
+from collections.abc import Sequence
+
+from ..certificates import access, catalogue, kubeconfig, placement
+from ..certificates.hosts import HostCertificates
+from ..config import HostSettings
+from ..core.facts import Blind
+from ..core.resource import Outputs, Resource
+from ..core.site import Site, together
+from ..core.steps import Explained, Step, until
+from ..core.view import View
+from ..errors import SlipwayError
+from ..host import https
+from ..host.host import label
+from ..masters import api
+
+_SECONDS = 20
+
+
+class Endpoint(Resource):
+    late_outputs = ("certificates",)
+
+    async def plan(self) -> list[Step]:
+        view = await self.site.view()
+        return plan(view, await obstacle(self.site, view))
+
+    async def outputs(self) -> Outputs:
+        view, settings = await self.site.view(), self.site.settings
+        return {
+            "endpoint": str(view.endpoint),
+            "masters": [host.name for host in settings.with_role("master")],
+            "etcdMembers": [host.name for host in settings.with_role("etcd")],
+            "certificates": {name: f"{end:%Y-%m-%dT%H:%M:%SZ}" for name, end in placement.expiries(view).items()},
+        }
+
+
+def plan(view: View, found: str | None) -> list[Step]:
+    steps = _note_etcd_clients(view)
+    if found:
+        steps.append(Step("check endpoint", None, f"check that {view.endpoint} serves the API ({found})", _check))
+    if old := view.record.endpoints[1:]:
+        steps.append(
+            Step("retire endpoint", None, f"take the old endpoint {', '.join(old)} out of the certificates", _retire)
+        )
+    if down := [host for host in view.settings.hosts if not view.sees(host)]:
+        text = "\n".join(
+            f"{host.name}: can't be checked, since it is down; the run will end by saying so" for host in down
+        )
+        steps.append(Step("report hosts", None, text, lambda site: _report(view, down)))
+    return steps
+
+
+def _note_etcd_clients(view: View) -> list[Step]:
+    serials = {}
+    for host in view.settings.with_role("master"):
+        held = placement.certificate(view, host, catalogue.ETCD_CLIENT) if view.sees(host) else None
+        if serial := held.serial_number if held else view.record.etcd_clients.get(host.address):
+            serials[host.address] = serial
+    text = "record which certificate each master shows to etcd"
+    step = Step("record serials", None, text, lambda site: site.save(lambda record: record.but(etcd_clients=serials)))
+    return [] if serials == view.record.etcd_clients else [step]
+
+
+async def _check(site: Site) -> None:
+    view = await site.view()
+    if found := await until(_SECONDS, lambda: obstacle(site, view)):
+        raise Explained(
+            f"The endpoint {view.endpoint} does not serve the cluster: {found}.\n"
+            "The masters are ready at their own addresses. Mend the name or the balancer, and run again."
+        )
+
+
+async def _retire(site: Site) -> None:
+    await site.save(lambda record: record.but(endpoints=record.endpoints[:1]))
+    await together(HostCertificates(site, host.name).apply() for host in site.settings.with_role("master"))
+
+
+async def _report(view: View, down: Sequence[HostSettings]) -> None:
+    reasons = (f"{label(host)}: {seen.reason}" for host in down if isinstance(seen := view.seen[host.address], Blind))
+    raise Explained(
+        "\n".join([*reasons, "Everything else is done. Bring it back or remove it from the list, and run again."])
+    )
+
+
+async def obstacle(site: Site, view: View) -> str | None:
+    """Tries from here and from a host at once: a bastion may hide it from us, and a balancer itself from a master."""
+    endpoint, context = view.endpoint, access.context(view, catalogue.CLUSTER_CA)
+    name = kubeconfig.server_name(view.settings, endpoint)
+    remote = sorted(
+        (h for h in view.visible(view.settings.hosts) if h.connection == "ssh"), key=lambda h: "master" in h.roles
+    )
+
+    async def attempt(via: HostSettings | None) -> str | None:
+        try:
+            route = await site.host(via).route(endpoint.port, endpoint.host) if via else (endpoint.host, endpoint.port)
+            return await api.unready(https.Client(route, name, context))
+        except SlipwayError as error:
+            return _explain(error, tunnelled=via is not None)
+
+    attempts = [asyncio.ensure_future(attempt(via)) for via in (None, *remote[:1])]
+    try:
+        for finished in asyncio.as_completed(attempts):
+            if await finished is None:
+                return None
+    finally:
+        for task in attempts:
+            task.cancel()
+    return "; ".join(dict.fromkeys(str(task.result()) for task in attempts))
+
+
+def _explain(error: SlipwayError, tunnelled: bool) -> str:
+    cause = error.__cause__
+    if isinstance(cause, socket.gaierror):
+        return "its name doesn't resolve"
+    if isinstance(cause, ConnectionRefusedError):
+        return "the connection is refused"
+    if isinstance(cause, ssl.SSLCertVerificationError):
+        return f"it presents another certificate ({error})"
+    if isinstance(cause, ssl.SSLEOFError | ConnectionError):
+        # A tunnel closes alike when its far end is refused.
+        return (
+            "it fails from the hosts too"
+            if tunnelled
+            else "it takes the connection and closes it, so it has no backend"
+        )
+    return "it does not answer" if isinstance(cause, TimeoutError) else str(error)

@@ -1,0 +1,55 @@
+"""Everything that can refuse a run, asked once and together, before the first change to any host."""
+
+from ..core import graph
+from ..core.resource import Resource
+from ..core.site import Site, together
+from ..errors import Refusal, SlipwayError
+from . import firewall, ownership, preflight, transitions
+from .kinds import resources
+
+# Their plans fetch binaries, and refuse for want of room, of a quorum or of a master.
+_MAY_REFUSE = (
+    graph.SERVERS,
+    graph.CLIENTS,
+    graph.QUORUM,
+    graph.SNAPSHOT,
+    graph.MEMBER,
+    graph.MASTER,
+    graph.BALANCER,
+    graph.ROTATION,
+    graph.SCHEDULE,
+)
+
+
+async def check(site: Site, known: bool) -> None:
+    view = await site.view()
+    foreign = ownership.findings(view, known)
+    found = [*foreign, *preflight.findings(view), *await firewall.findings(site, view)]
+    # On someone else's hosts, or unfit ones, the rest would only be noise.
+    if not foreign:
+        found += transitions.findings(view)
+    if not found:
+        refusals = await together(map(refusal_of, resources(site, *_MAY_REFUSE).values()))
+        found = [finding for findings in refusals for finding in findings]
+    if found:
+        raise Refusal(dict.fromkeys(found))
+
+
+async def refusal_of(resource: Resource) -> tuple[str, ...]:
+    try:
+        await resource.plan()
+    except Refusal as refusal:
+        return refusal.findings
+    except SlipwayError as error:
+        return (str(error),)
+    return ()
+
+
+async def check_order(site: Site, node: graph.Node, visited: set[graph.Node]) -> None:
+    """`--target` skips resources, and what comes after one counts on it."""
+    skipped = {n: r for n, r in resources(site, *sorted(graph.before(node.token))).items() if n not in visited}
+    plans = await together(resource.plan() for resource in skipped.values())
+    if pending := [str(other) for other, steps in zip(skipped, plans, strict=True) if steps]:
+        raise Refusal(
+            [f"{node}: can't go ahead of {', '.join(pending)}, which --target leaves undone. Run without --target."]
+        )

@@ -1,0 +1,115 @@
+"""Answers the provider's requests with Slipway's resources."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field
+from functools import lru_cache
+
+from ..certificates.keyring import new_identity
+from ..config import Settings
+from ..core import graph
+from ..core.fleet import Fleet
+from ..core.keyring import Identity
+from ..core.resource import Resource, StateResource
+from ..core.site import Run, Site
+from ..errors import SlipwayError
+from ..provider.model import Request, Result
+from . import claim, guard, transitions
+from .kinds import KINDS
+
+
+@dataclass
+class _Cluster:
+    run: Run
+    # Whether the state has a Claim.
+    known: bool = False
+    visited: set[graph.Node] = field(default_factory=set)
+    done: dict[str, asyncio.Future[None]] = field(default_factory=dict)
+
+    async def once(self, name: str, work: Callable[[], Awaitable[None]]) -> None:
+        if name not in self.done:
+            self.done[name] = asyncio.ensure_future(work())
+        await asyncio.shield(self.done[name])
+
+
+class Handler:
+    def __init__(self) -> None:
+        self._fleet = Fleet()
+        self._clusters: dict[str, _Cluster] = {}
+
+    async def preview(self, request: Request) -> Result:
+        resource, cluster, node = self._open(request)
+        if node.token != graph.KEYRING:
+            await cluster.once("guard", lambda: self._guard(resource.site, cluster, warn=True))
+        changes = await resource.changes()
+        if changes:
+            await guard.check_order(resource.site, node, cluster.visited)
+        return await _result(resource, changes)
+
+    async def apply(self, request: Request) -> Result:
+        resource, cluster, node = self._open(request)
+        if not isinstance(resource, StateResource):
+            await cluster.once("guard", lambda: self._guard(resource.site, cluster, warn=True))
+            await guard.check_order(resource.site, node, cluster.visited)
+            await cluster.once("lock", lambda: self._lock(resource.site, cluster))
+            await resource.apply()
+        return await _result(resource, [])
+
+    async def read(self, request: Request) -> list[str]:
+        resource, _, _ = self._open(request)
+        view = await resource.site.view()
+        for host in view.settings.hosts:
+            if request.token == graph.CLAIM and not view.sees(host):
+                request.voice.warn(f"{host.name} could not be looked at; its resources stay in state.")
+        return await resource.changes()
+
+    async def delete(self, request: Request) -> None:
+        # The others only forget, and a host that has left is not in the settings any more.
+        if request.token == graph.CLAIM:
+            await self._open(request)[0].delete()
+
+    def cancel(self) -> None:
+        for cluster in self._clusters.values():
+            cluster.run.halted = cluster.run.halted or "the run was cancelled"
+
+    async def close(self) -> None:
+        await asyncio.gather(*(cluster.run.unlock() for cluster in self._clusters.values()))
+        await self._fleet.close()
+
+    def _open(self, request: Request) -> tuple[Resource, _Cluster, graph.Node]:
+        keys = request.inputs.get("keys") or (request.prior or {}).get("keys")
+        identity = _identity(keys) if keys else new_identity()
+        cluster = self._clusters.setdefault(identity.owner, _Cluster(Run(self._fleet, f"stack {request.stack}")))
+        if request.token == graph.CLAIM and request.prior is not None:
+            cluster.known, cluster.run.leads = True, claim.leads(dict(request.prior))
+        node = graph.Node(request.token, request.inputs.get("host"))
+        cluster.visited.add(node)
+        site = Site(_settings(request.inputs["settings"]), identity, cluster.run, request.voice)
+        return KINDS[node.token](site, node.host, request.prior), cluster, node
+
+    async def _guard(self, site: Site, cluster: _Cluster, warn: bool) -> None:
+        await guard.check(site, cluster.known)
+        for warning in transitions.warnings(await site.view()) if warn else ():
+            site.voice.warn(warning)
+
+    async def _lock(self, site: Site, cluster: _Cluster) -> None:
+        """What was seen before the lock was held may have been another run's work in progress."""
+        await site.lock(await site.view())
+        await self._guard(site, cluster, warn=False)
+
+
+async def _result(resource: Resource, changes: list[str]) -> Result:
+    return Result(changes, await resource.outputs(), resource.secret_outputs, resource.late_outputs)
+
+
+@lru_cache(maxsize=8)
+def _settings(text: str) -> Settings:
+    return Settings.from_json(text)
+
+
+@lru_cache(maxsize=8)
+def _identity(text: str) -> Identity:
+    identity = Identity.load(text)
+    if identity is None:
+        raise SlipwayError("The keys in this stack's state are damaged. Start an empty stack with `adopt`.")
+    return identity

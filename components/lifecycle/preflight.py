@@ -1,0 +1,97 @@
+"""Whether the machines are fit for their roles. Pure."""
+
+from collections.abc import Iterator
+
+from ..balancer import balancer
+from ..certificates.x509 import BACKDATE
+from ..config import HostSettings
+from ..core import layout
+from ..core.view import View
+from ..host.host import label
+
+MAX_SKEW_SECONDS = BACKDATE.total_seconds() / 2
+# etcd allocates two files of its log, of 64 MB each, before it writes anything.
+_DATA_MIB = 256
+
+
+def findings(view: View) -> list[str]:
+    hosts = view.visible(view.settings.hosts)
+    checks = (_platform, _address, _clock, _ports, _room, _packages)
+    return [
+        *(f"{label(host)}: {found}" for host in hosts for check in checks for found in check(view, host)),
+        *_twins(view),
+    ]
+
+
+def missing_packages(view: View, host: HostSettings) -> list[str]:
+    contained = view.runtime(host) == "container" and layout.is_control_plane(host)
+    wanted = [*balancer.packages(view.settings, host), *(["podman"] if contained else [])]
+    return [name for name in wanted if name not in view.facts(host).system.tools]
+
+
+def _platform(view: View, host: HostSettings) -> Iterator[str]:
+    system = view.facts(host).system
+    if system.arch is None:
+        yield f"its architecture is {system.machine}; only amd64 and arm64 are supported."
+    if layout.services_of(host) and host.root is None and not system.systemd:
+        yield "systemd is not running on it. Use a host that boots with systemd."
+    if layout.services_of(host) and not {"flock", "setsid"} <= system.tools.keys():
+        yield "it lacks flock or setsid. Install util-linux."
+
+
+def _address(view: View, host: HostSettings) -> Iterator[str]:
+    system = view.facts(host).system
+    if layout.services_of(host) and not system.has_address(host.address):
+        found = sorted(a for a in system.addresses if not a.startswith(("127.", "fe80:")) and a != "::1")
+        yield (
+            f"it does not have that address; it has {', '.join(found[:6]) or 'only loopback'}. "
+            "Set `address` to one of its own, and `ssh.host` to the one that you log in at."
+        )
+
+
+def _clock(view: View, host: HostSettings) -> Iterator[str]:
+    skew = view.facts(host).system.skew
+    if layout.is_control_plane(host) and abs(skew) > MAX_SKEW_SECONDS:
+        yield (
+            f"its clock is {abs(skew):.0f} s {'ahead of' if skew > 0 else 'behind'} this machine's, and certificates "
+            f"allow for {MAX_SKEW_SECONDS:.0f} s. Set the clock that is wrong."
+        )
+
+
+def _ports(view: View, host: HostSettings) -> Iterator[str]:
+    """Our own listener from an earlier run is no conflict, nor is a container with our name, which we replace."""
+    facts = view.facts(host)
+    for name in layout.services_of(host):
+        state = facts.service(name)
+        if (
+            (state.running and state.version is not None)
+            or (view.is_ours(host) and (state.running or state.looping))
+            or name in facts.containers
+        ):
+            continue
+        for port in (view.settings.balancer.port,) if name == layout.HAPROXY else layout.PORTS.get(name, ()):
+            if facts.system.listens(host.address if host.root else None, port):
+                yield f"port {port} is in use, and {name} needs it. Stop what listens there."
+
+
+def _room(view: View, host: HostSettings) -> Iterator[str]:
+    facts = view.facts(host)
+    free = facts.system.disks[layout.DATA].free >> 20
+    if "etcd" in host.roles and facts.data is None and free < _DATA_MIB:
+        yield f"{layout.DATA} has {free} MiB free, and etcd needs {_DATA_MIB} MiB to start. Free some space there."
+
+
+def _packages(view: View, host: HostSettings) -> Iterator[str]:
+    missing = " and ".join(missing_packages(view, host))
+    if missing and host.root is not None:
+        yield f"it lacks {missing}, and nothing is installed on a host with a `root`. Put {missing} on its PATH."
+    elif missing and not {"apt-get", "dnf"} & view.facts(host).system.tools.keys():
+        yield f"it lacks {missing}, and has neither apt nor dnf. Install {missing} on it."
+
+
+def _twins(view: View) -> Iterator[str]:
+    first: dict[tuple[str, str | None], HostSettings] = {}
+    for host in view.visible(view.settings.hosts):
+        twin = first.setdefault((view.facts(host).system.identity, host.root), host)
+        if twin is not host:
+            yield f"{label(twin)} and {label(host)} are one machine. List it once, with all its roles."

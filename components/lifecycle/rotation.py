@@ -1,0 +1,107 @@
+"""The resource that rotates keys, in passes.
+
+The record says which keys sign and which are trusted, and every other resource converges on that. A pass
+moves the record one stage on, and then runs those same plans. So a killed pass is finished like any drift.
+"""
+
+from collections.abc import Mapping
+
+from ..certificates.hosts import HostCertificates
+from ..core.keyring import KINDS, Kind, asked
+from ..core.record import Stance
+from ..core.resource import HostResource, Resource
+from ..core.site import Site, together
+from ..core.steps import Step
+from ..core.view import View
+from ..errors import Refusal
+from ..etcd.member import Member
+from ..host.host import label
+from ..masters import secrets
+from ..masters.master import Master
+
+Stances = Mapping[Kind, Stance]
+
+
+class Rotation(Resource):
+    async def plan(self) -> list[Step]:
+        return plan(await self.site.view(*self.site.settings.with_role("master", "etcd")))
+
+
+def plan(view: View) -> list[Step]:
+    stances, steps = dict(view.record.stances), []
+    for name, advance in (("trust", _trust), ("switch", _switch), ("rewrite", _settle), ("retire", _retire)):
+        moved = {kind: new for kind in KINDS if (new := advance(view, kind, stances[kind])) != stances[kind]}
+        if moved:
+            stances = {**stances, **moved}
+            text = "\n".join(_describe(name, view, kind) for kind in moved)
+            steps.append(Step(f"rotate: {name}", None, text, _Pass(stances, rewrite=name == "rewrite")))
+    down = [host for host in view.settings.with_role("master", "etcd") if not view.sees(host)]
+    if steps and down:
+        raise Refusal(
+            f"{label(host)}: is down, and a rotation must reach every host. Bring it back, or remove it first."
+            for host in down
+        )
+    return steps
+
+
+def _trust(view: View, kind: Kind, stance: Stance) -> Stance:
+    goal = view.goal(kind).id
+    return stance if goal in stance.trusted else stance.model_copy(update={"trusted": (*stance.trusted, goal)})
+
+
+def _switch(view: View, kind: Kind, stance: Stance) -> Stance:
+    goal = view.goal(kind).id
+    return (
+        stance
+        if goal == stance.active
+        else stance.model_copy(update={"active": goal, "unsettled": kind == "encryption"})
+    )
+
+
+def _settle(view: View, kind: Kind, stance: Stance) -> Stance:
+    return stance.model_copy(update={"unsettled": False})
+
+
+def _retire(view: View, kind: Kind, stance: Stance) -> Stance:
+    """Also drops a key that was trusted but never used, from a rotation that was taken back."""
+    wanted = asked(kind, view.settings)
+    trusted = tuple(key for key in stance.trusted if wanted.trust_from <= view.key(key).generation <= wanted.generation)
+    return stance.model_copy(update={"trusted": trusted, "trust_from": wanted.trust_from})
+
+
+def _describe(name: str, view: View, kind: Kind) -> str:
+    wanted = asked(kind, view.settings)
+    return (
+        f"rotate {kind}: "
+        + {
+            "trust": f"have every host trust generation {wanted.generation} too, restarting in turn",
+            "switch": f"switch every host to generation {wanted.generation}",
+            "rewrite": f"rewrite every Secret with generation {wanted.generation}",
+            "retire": f"trust nothing before generation {wanted.trust_from}, restarting in turn",
+        }[name]
+    )
+
+
+class _Pass:
+    def __init__(self, stances: Stances, rewrite: bool) -> None:
+        self._stances, self._rewrite = stances, rewrite
+
+    async def __call__(self, site: Site) -> None:
+        await _converge_all(site)
+        if self._rewrite:
+            await secrets.rewrite(site)
+        await site.save(lambda record: record.but(stances=self._stances))
+        await _converge_all(site)
+
+
+async def _converge_all(site: Site) -> None:
+    """A pass counts only if every host was seen to have finished it."""
+    settings = site.settings
+    stages: list[tuple[type[HostResource], tuple[str, ...]]] = [
+        (HostCertificates, tuple(host.name for host in settings.with_role("master", "etcd"))),
+        (Member, tuple(host.name for host in settings.with_role("etcd"))),
+        (Master, tuple(host.name for host in settings.with_role("master"))),
+    ]
+    for resource, names in stages:
+        await together(resource(site, name).apply() for name in names)
+    plan(await site.fresh())

@@ -1,0 +1,72 @@
+"""What `pulumi destroy` does: by observation, on the hosts whose marker still names this stack."""
+
+import os
+
+from ..core import layout
+from ..core.facts import Blind
+from ..core.site import Site
+from ..core.steps import Step, converge, side_by_side
+from ..core.view import View
+from ..errors import Refusal
+from ..host.host import label
+from . import ownership, sweep
+
+ABANDON = "SLIPWAY_ABANDON_HOSTS"
+
+
+async def run(site: Site) -> None:
+    view = await site.view()
+    if ownership.taken_over(view):
+        site.voice.warn(f"Cluster {view.cluster} has been adopted by another stack. It is left as it is.")
+        return
+    abandoned = os.environ.get(ABANDON, "").replace(",", " ").split()
+    unseen = {host: seen for host in view.record.roster if isinstance(seen := view.seen[host.address], Blind)}
+    if awaited := [host for host in unseen if host.name not in abandoned]:
+        way = f"Bring them back or, to leave them as they are, set {ABANDON}={','.join(host.name for host in unseen)}"
+        raise Refusal([*(f"{label(host)}: {unseen[host].reason}" for host in awaited), way])
+    for host in unseen:
+        site.voice.warn(f"{label(host)}: abandoned. Its services, data and keys are still on it.")
+
+    async def planned() -> list[Step]:
+        return plan(await site.view())
+
+    if plan(view):
+        await site.lock(view)
+        await converge(site, planned)
+
+
+def plan(view: View) -> list[Step]:
+    hosts = [host for host in view.record.roster if view.is_ours(host)]
+    if not hosts:
+        return []
+    intent = Step(
+        "record teardown",
+        None,
+        "record the teardown on the hosts",
+        lambda site: site.save(lambda record: record.but(destroying=True)),
+    )
+    work = [
+        # Masters first: an API server that has lost etcd is slow to stop.
+        *side_by_side(
+            [*sweep.backups(view, h, last_keys=True), *sweep.stop(view, h, "balancer"), *sweep.stop(view, h, "master")]
+            for h in hosts
+        ),
+        *side_by_side(
+            [
+                *sweep.stop(view, h, "etcd"),
+                *sweep.etcd_data(view, h, "the cluster is destroyed"),
+                *sweep.leftovers(view, h, staged=True),
+                *sweep.files(view, h, {}, last_keys=True),
+            ]
+            for h in hosts
+        ),
+    ]
+    if work:
+        return [*([] if view.record.destroying else [intent]), *work]
+    # The record goes last, since it is what names the hosts that have left the list.
+    keepers = [host for host in hosts if view.facts(host).has(layout.RECORD) and host.address in view.listed]
+    return [
+        step
+        for group in ([h for h in hosts if h not in keepers], keepers)
+        for step in side_by_side([sweep.unmark(h)] for h in group)
+    ]

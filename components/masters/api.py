@@ -1,0 +1,80 @@
+"""The Kubernetes API, as far as Slipway uses it."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from ..certificates import access
+from ..config import HostSettings
+from ..core import layout
+from ..core.daemons import Readiness
+from ..core.site import Site, together
+from ..core.view import View
+from ..errors import SlipwayError
+from ..host import https
+
+
+class Rejected(SlipwayError):
+    def __init__(self, status: int, text: str) -> None:
+        super().__init__(f"the API server answered {status}: {text}")
+        self.status = status
+
+
+@dataclass(frozen=True)
+class Api:
+    client: https.Client
+
+    async def call(self, method: str, path: str, body: object = None, content_type: str = "application/json") -> Any:
+        reply = await self.client.request(method, path, body, 40, content_type)
+        if reply.status >= 300:
+            raise Rejected(reply.status, reply.body.decode(errors="replace")[:400])
+        return reply.json()
+
+    async def get(self, path: str) -> Any:
+        """None if there is no such object."""
+        try:
+            return await self.call("GET", path)
+        except Rejected as error:
+            if error.status != 404:
+                raise
+        return None
+
+    async def apply(self, path: str, body: object) -> None:
+        await self.call("PATCH", f"{path}?fieldManager=slipway&force=true", body, "application/apply-patch+yaml")
+
+
+async def unready(client: https.Client) -> str | None:
+    reply = await client.request("GET", "/readyz")
+    failing = [
+        row[3:].partition(" ")[0] for row in reply.body.decode(errors="replace").splitlines() if row.startswith("[-]")
+    ]
+    return None if reply.status == 200 else f"/readyz fails: {', '.join(failing[:3]) or f'status {reply.status}'}"
+
+
+def readiness(view: View, host: HostSettings) -> Readiness:
+    async def obstacle(site: Site) -> str | None:
+        try:
+            return await unready(await access.api_server(site, view, host))
+        except SlipwayError as error:
+            return str(error)
+
+    return obstacle
+
+
+async def obstacle(site: Site, view: View, host: HostSettings) -> str | None:
+    """Why a master is not ready. Shared by all who ask until something changes."""
+    if not view.sees(host) or not view.facts(host).service(layout.API_SERVER).running:
+        return "it is not running"
+    return await site.memo(f"readiness {host.address}", lambda: readiness(view, host)(site))
+
+
+async def any_ready(site: Site, view: View) -> Api | None:
+    masters = view.settings.with_role("master")
+    obstacles = await together(obstacle(site, view, host) for host in masters)
+    ready = [host for host, found in zip(masters, obstacles, strict=True) if found is None]
+    return Api(await access.api_server(site, view, ready[0])) if ready else None
+
+
+async def connect(site: Site) -> Api:
+    if found := await any_ready(site, await site.view(*site.settings.with_role("master"))):
+        return found
+    raise SlipwayError("no API server is ready. Run again.")

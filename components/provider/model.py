@@ -1,0 +1,47 @@
+"""What the provider asks of whoever serves its resources."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+
+class Voice(Protocol):
+    def progress(self, text: str) -> None:
+        """What is being done now. It may be called from any thread."""
+
+    def warn(self, text: str) -> None: ...
+
+
+@dataclass(frozen=True)
+class Request:
+    token: str
+    stack: str
+    inputs: Mapping[str, Any] = field(repr=False)
+    # Its outputs in state; None if it is not in state.
+    prior: Mapping[str, Any] | None = field(repr=False)
+    voice: Voice
+
+
+@dataclass(frozen=True)
+class Result:
+    changes: list[str]
+    outputs: Mapping[str, Any] = field(repr=False)
+    secret: Collection[str] = ()
+    # Outputs that a preview can't foretell.
+    late: Collection[str] = ()
+
+
+class Handler(Protocol):
+    async def preview(self, request: Request) -> Result:
+        """Changes nothing."""
+
+    async def apply(self, request: Request) -> Result: ...
+
+    async def read(self, request: Request) -> list[str]:
+        """The drift from the inputs in state."""
+
+    async def delete(self, request: Request) -> None: ...
+
+    def cancel(self) -> None: ...
+
+    async def close(self) -> None: ...

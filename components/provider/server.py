@@ -1,0 +1,147 @@
+"""The provider plugin's gRPC service. It knows Pulumi's protocol, and no resource's business."""
+
+import asyncio
+import contextlib
+import os
+import tempfile
+import traceback
+from collections.abc import AsyncIterator, Mapping
+from typing import Any
+
+import grpc
+from google.protobuf.empty_pb2 import Empty
+from google.protobuf.struct_pb2 import Struct
+from pulumi.runtime.proto import plugin_pb2, provider_pb2_grpc
+from pulumi.runtime.proto import provider_pb2 as pb
+
+from ..errors import SlipwayError
+from . import wire
+from .model import Handler, Request, Result
+from .voice import Engine, ResourceVoice
+
+Context = grpc.aio.ServicerContext[Any, Any]
+_SECRET_INPUTS = ("settings", "keys")
+
+
+class Provider(provider_pb2_grpc.ResourceProviderServicer):
+    """Nothing is ever replaced, and a resource differs exactly when its plan is not empty."""
+
+    def __init__(self, handler: Handler, engine: Engine, schema: str) -> None:
+        self._handler, self._engine, self._schema = handler, engine, schema
+        # What Diff found, for the resources that the program declared in this run.
+        self._previews: dict[str, Result | None] = {}
+
+    async def GetPluginInfo(self, request: Empty, context: Context) -> plugin_pb2.PluginInfo:
+        return plugin_pb2.PluginInfo()
+
+    async def GetSchema(self, request: pb.GetSchemaRequest, context: Context) -> pb.GetSchemaResponse:
+        return pb.GetSchemaResponse(schema=self._schema)
+
+    async def CheckConfig(self, request: pb.CheckRequest, context: Context) -> pb.CheckResponse:
+        return pb.CheckResponse(inputs=request.news)
+
+    async def DiffConfig(self, request: pb.DiffRequest, context: Context) -> pb.DiffResponse:
+        return pb.DiffResponse(changes=pb.DiffResponse.DIFF_NONE)
+
+    async def Configure(self, request: pb.ConfigureRequest, context: Context) -> pb.ConfigureResponse:
+        return pb.ConfigureResponse(acceptSecrets=True, supportsPreview=True)
+
+    async def Cancel(self, request: Empty, context: Context) -> Empty:
+        self._handler.cancel()
+        return Empty()
+
+    async def Check(self, request: pb.CheckRequest, context: Context) -> pb.CheckResponse:
+        self._previews[request.urn] = None
+        return pb.CheckResponse(inputs=wire.encode(wire.decode(request.news), _SECRET_INPUTS))
+
+    async def Diff(self, request: pb.DiffRequest, context: Context) -> pb.DiffResponse:
+        same = pb.DiffResponse(changes=pb.DiffResponse.DIFF_NONE)
+        # A refresh asks too, only to label what Read returned.
+        if request.urn not in self._previews:
+            return same
+        async with self._request(context, request.urn, request.news, request.olds) as asked:
+            if _is_known(asked.inputs):
+                self._previews[request.urn] = result = await self._handler.preview(asked)
+                if not result.changes and result.outputs == asked.prior:
+                    return same
+        return pb.DiffResponse(
+            changes=pb.DiffResponse.DIFF_SOME, hasDetailedDiff=True, detailedDiff={"plan": pb.PropertyDiff()}
+        )
+
+    async def Create(self, request: pb.CreateRequest, context: Context) -> pb.CreateResponse:
+        outputs = await self._change(context, request.urn, request.properties, None, request.preview)
+        return pb.CreateResponse(id=request.urn.rpartition("::")[2], properties=outputs)
+
+    async def Update(self, request: pb.UpdateRequest, context: Context) -> pb.UpdateResponse:
+        return pb.UpdateResponse(
+            properties=await self._change(context, request.urn, request.news, request.olds, request.preview)
+        )
+
+    async def Read(self, request: pb.ReadRequest, context: Context) -> pb.ReadResponse:
+        """Reports drift, and keeps the resource whatever it finds: hosts are the truth, and `up` mends them."""
+        voice = ResourceVoice(self._engine, request.urn)
+        async with self._request(context, request.urn, request.inputs, request.properties) as asked:
+            try:
+                if drift := await self._handler.read(asked):
+                    voice.tell("\n".join(["pulumi up would:", *drift]))
+            except SlipwayError as error:
+                voice.warn(str(error))
+        return pb.ReadResponse(id=request.id, properties=request.properties, inputs=request.inputs)
+
+    async def Delete(self, request: pb.DeleteRequest, context: Context) -> Empty:
+        async with self._request(context, request.urn, request.old_inputs, request.properties) as asked:
+            await self._handler.delete(asked)
+        return Empty()
+
+    async def _change(self, context: Context, urn: str, inputs: Struct, prior: Struct | None, preview: bool) -> Struct:
+        async with self._request(context, urn, inputs, prior) as asked:
+            if not preview:
+                result = await self._handler.apply(asked)
+                return wire.encode(result.outputs, result.secret)
+            if not _is_known(asked.inputs):
+                return Struct()
+            result = self._previews.get(urn) or await self._handler.preview(asked)
+            if result.changes:
+                ResourceVoice(self._engine, urn).tell("\n".join(result.changes))
+            before = asked.prior or {}
+            known = {k: v for k, v in result.outputs.items() if k not in result.late or before.get(k) == v}
+            return wire.encode(known, result.secret)
+
+    @contextlib.asynccontextmanager
+    async def _request(
+        self, context: Context, urn: str, inputs: Struct, prior: Struct | None
+    ) -> AsyncIterator[Request]:
+        """A failure becomes a plain gRPC status, which the engine shows as it is."""
+        stack, _, types, _ = urn.removeprefix("urn:pulumi:").split("::", 3)
+        voice, failure = ResourceVoice(self._engine, urn), None
+        try:
+            yield Request(
+                types.rpartition("$")[2],
+                stack,
+                wire.decode(inputs),
+                None if prior is None else wire.decode(prior),
+                voice,
+            )
+        except SlipwayError as error:
+            failure = str(error)
+        except Exception as error:
+            failure = _bug(error)
+        await asyncio.wrap_future(self._engine.flushed())
+        if failure is not None:
+            # A status travels in a header, which holds little.
+            if len(failure) > 2000:
+                self._engine.log(urn, 3, failure)
+                await asyncio.wrap_future(self._engine.flushed())
+                failure = failure[:300].rpartition("\n")[0] + "\n(The whole of it is above.)"
+            await context.abort(grpc.StatusCode.UNKNOWN, failure)
+
+
+def _is_known(inputs: Mapping[str, Any]) -> bool:
+    return wire.UNKNOWN not in inputs.values()
+
+
+def _bug(error: Exception) -> str:
+    descriptor, path = tempfile.mkstemp(prefix="slipway-", suffix=".log")
+    with os.fdopen(descriptor, "w") as file:
+        traceback.print_exception(error, file=file)
+    return f"Slipway failed unexpectedly ({type(error).__name__}). It is safe to run again. For a bug report: {path}"
