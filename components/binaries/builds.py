@@ -105,5 +105,6 @@ def _version_check(path: str, wanted: Wanted) -> str:
     version = shlex.quote(wanted.version or "")
     return (
         'said=$("$1" --version 2>&1 | head -n 1)\n'
-        f'case "$said " in *[v\\ ]{version}[!0-9]*) ;; *) echo "the source has another: it says $said" >&2; exit 1;; esac'
+        f'case "$said " in *[v\\ ]{version}[!0-9]*) ;;\n'
+        '*) echo "the source has another: it says $said" >&2; exit 1;; esac'
     )

@@ -250,7 +250,8 @@ class Daemon:
         except SlipwayError as error:
             left = f"could not be put back: {error}"
         outcome = f"but even so it {left}" if left else "and it is ready again"
-        return f"It was rolled back to its last ready configuration, {outcome}. Fix the setting or take it back, and run again."
+        advice = "Fix the setting or take it back, and run again."
+        return f"It was rolled back to its last ready configuration, {outcome}. {advice}"
 
     async def _write(self, site: Site, wanted: Sequence[File]) -> None:
         await files.write(site.host(self.host), wanted, self.facts.files, None, then=self._manager.redefined())

@@ -26,7 +26,8 @@ def move_aside(host: HostSettings, facts: Facts, why: str) -> list[Step]:
         f'if [ "$(stat -L -c %d {data})" = "$(stat -L -c %d {state})" ] && ! mountpoint -q {data}; then',
         f"  mkdir -p {quoted(host, near)}; mv -T {member} {quoted(host, near + '/member')}",
         "else",
-        f"  mkdir -p {quoted(host, far)}; ln -s {quoted(host, far, near)}; mv -T {member} {quoted(host, far + '/member')}",
+        f"  mkdir -p {quoted(host, far)}; ln -s {quoted(host, far, near)}",
+        f"  mv -T {member} {quoted(host, far + '/member')}",
         "fi",
         f"sync {data} {quoted(host, near + '/')}",
     )

@@ -58,7 +58,10 @@ def _other_clusters(view: View) -> Iterator[str]:
             else f"To take that cluster over, add this line to the stack file:\n  slipway:adopt: {cluster}"
         )
         where = rooted(hosts[0], layout.MARKER)
-        yield f"{', '.join(map(label, hosts))}: in use by cluster {cluster}, which this stack does not know ({where}). {way}"
+        yield (
+            f"{', '.join(map(label, hosts))}: in use by cluster {cluster}, which this stack does not know ({where}). "
+            f"{way}"
+        )
 
 
 def taken_over(view: View) -> bool:
@@ -103,7 +106,10 @@ def _data(view: View, host: HostSettings) -> Iterator[str]:
         return
     others = [path for path in facts.files.under(layout.DATA) if path not in _HARMLESS_IN_DATA]
     if facts.unmounted:
-        yield f"{label(host)}: the disk for {where} seems not to be mounted: {facts.unmounted}. Mount it; the host is not treated as wiped."
+        yield (
+            f"{label(host)}: the disk for {where} seems not to be mounted: {facts.unmounted}. "
+            "Mount it; the host is not treated as wiped."
+        )
     elif (facts.has(MEMBER) and not owns_data(view, host)) or (others and not facts.data and not view.is_ours(host)):
         yield f"{label(host)}: {where} holds data that is not this cluster's. Move it elsewhere, or use another host."
 

@@ -47,16 +47,25 @@ def version_step(
 def _network(view: View) -> Iterator[str]:
     for name, wanted in view.settings.network.model_dump().items():
         if view.record.network.get(name, wanted) != wanted:
-            yield f"slipway:network.{name}: is {wanted}, but is fixed once installed. Set it back to {view.record.network[name]}."
+            yield (
+                f"slipway:network.{name}: is {wanted}, but is fixed once installed. "
+                f"Set it back to {view.record.network[name]}."
+            )
 
 
 def _generations(view: View) -> Iterator[str]:
     for kind in KINDS:
         wanted, active, stance = asked(kind, view.settings), view.active(kind), view.record.stances[kind]
         if wanted.generation < active.generation:
-            yield f"slipway:rotate.{kind}.generation: is {wanted.generation}, but the hosts use {active.generation}, and it is never lowered. Set it to {active.generation} or more."
+            yield (
+                f"slipway:rotate.{kind}.generation: is {wanted.generation}, but the hosts use {active.generation}, "
+                f"and it is never lowered. Set it to {active.generation} or more."
+            )
         elif wanted.trust_from < stance.trust_from:
-            yield f"slipway:rotate.{kind}.trustFrom: is {wanted.trust_from}, but the hosts trust only from {stance.trust_from}, and it is never lowered. Set it to {stance.trust_from} or more."
+            yield (
+                f"slipway:rotate.{kind}.trustFrom: is {wanted.trust_from}, "
+                f"but the hosts trust only from {stance.trust_from}, and it is never lowered. Set it to {stance.trust_from} or more."
+            )
     if (end := view.goal("authority").expires) < view.now:
         yield f"The cluster's authority expired on {end:%Y-%m-%d}. To replace it, {_ROTATE}."
 
@@ -65,7 +74,10 @@ def _absent(view: View) -> Iterator[str]:
     settings = view.settings
     down = [host for host in settings.with_role("master", "etcd") if not view.sees(host)]
     if not view.visible(settings.with_role("master")):
-        yield f"No listed master answers: {', '.join(map(label, settings.with_role('master')))}. Bring one back, or list a new one."
+        yield (
+            f"No listed master answers: {', '.join(map(label, settings.with_role('master')))}. Bring one back, "
+            "or list a new one."
+        )
     elif versions.upgrading(view):
         for host in down:
             yield f"{label(host)}: is down, and an upgrade needs a healthy cluster. Bring it back, or remove it first."
@@ -74,8 +86,13 @@ def _absent(view: View) -> Iterator[str]:
 def warnings(view: View) -> Iterator[str]:
     end = view.goal("authority").expires
     if end - view.now < _AUTHORITY_WARNING:
-        yield f"The cluster's authority expires on {end:%Y-%m-%d}, and no certificate outlives it. To rotate it, {_ROTATE}."
+        yield (
+            f"The cluster's authority expires on {end:%Y-%m-%d}, and no certificate outlives it. To rotate it, "
+            f"{_ROTATE}."
+        )
     ahead = timedelta(days=view.settings.certificates.renew_before_days)
     for named in view.settings.certificates.named:
         if (end := x509.expiry(x509.certificates(named.cert)[0])) - view.now < ahead:
-            yield f"slipway:certificates.named: the one for {named.names[0]} expires on {end:%Y-%m-%d}. Supply a new one."
+            yield (
+                f"slipway:certificates.named: the one for {named.names[0]} expires on {end:%Y-%m-%d}. Supply a new one."
+            )

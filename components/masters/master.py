@@ -74,7 +74,8 @@ def _last(host: HostSettings, peers: Sequence[HostSettings]) -> Refusal:
     names = " and ".join(peer.name for peer in peers)
     return Refusal(
         [
-            f"{label(host)}: can't restart {layout.API_SERVER}: it is the last one, with {names} down. Bring {names} back, or remove {names} first."
+            f"{label(host)}: can't restart {layout.API_SERVER}: it is the last one, with {names} down. "
+            f"Bring {names} back, or remove {names} first."
         ]
     )
 

@@ -6,6 +6,7 @@ import os
 import tempfile
 import traceback
 from collections.abc import AsyncIterator, Mapping
+from importlib.metadata import version
 from typing import Any
 
 import grpc
@@ -32,7 +33,7 @@ class Provider(provider_pb2_grpc.ResourceProviderServicer):
         self._previews: dict[str, Result | None] = {}
 
     async def GetPluginInfo(self, request: Empty, context: Context) -> plugin_pb2.PluginInfo:
-        return plugin_pb2.PluginInfo()
+        return plugin_pb2.PluginInfo(version=version("pulumi-slipway"))
 
     async def GetSchema(self, request: pb.GetSchemaRequest, context: Context) -> pb.GetSchemaResponse:
         return pb.GetSchemaResponse(schema=self._schema)
@@ -64,9 +65,8 @@ class Provider(provider_pb2_grpc.ResourceProviderServicer):
                 self._previews[request.urn] = result = await self._handler.preview(asked)
                 if not result.changes and result.outputs == asked.prior:
                     return same
-        return pb.DiffResponse(
-            changes=pb.DiffResponse.DIFF_SOME, hasDetailedDiff=True, detailedDiff={"plan": pb.PropertyDiff()}
-        )
+        # No property is named: the plan, which the preview of the Update tells, says it better.
+        return pb.DiffResponse(changes=pb.DiffResponse.DIFF_SOME, hasDetailedDiff=True)
 
     async def Create(self, request: pb.CreateRequest, context: Context) -> pb.CreateResponse:
         outputs = await self._change(context, request.urn, request.properties, None, request.preview)
@@ -130,7 +130,7 @@ class Provider(provider_pb2_grpc.ResourceProviderServicer):
         if failure is not None:
             # A status travels in a header, which holds little.
             if len(failure) > 2000:
-                self._engine.log(urn, 3, failure)
+                voice.fail(failure)
                 await asyncio.wrap_future(self._engine.flushed())
                 failure = failure[:300].rpartition("\n")[0] + "\n(The whole of it is above.)"
             await context.abort(grpc.StatusCode.UNKNOWN, failure)

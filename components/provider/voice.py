@@ -42,3 +42,6 @@ class ResourceVoice:
 
     def warn(self, text: str) -> None:
         self.engine.log(self.urn, engine_pb2.WARNING, text)
+
+    def fail(self, text: str) -> None:
+        self.engine.log(self.urn, engine_pb2.ERROR, text)
