@@ -28,11 +28,11 @@ config:
     # A kubeconfig for each, in the output clientKubeconfigs.
     clients:
       - {name: router, user: "system:router", groups: ["system:routers"]}
-    # A publicly trusted certificate for people, under a name other than the endpoint's. Uncomment it, then:
+    # A publicly trusted certificate for the endpoint. Uncomment it, then:
     #   pulumi config set --secret --path 'slipway:certificates.named[0].key' < public.key
     # named:
     #   - cert: public.crt
-    #     names: [kubernetes.example.com]
+    #     names: [api.example.com]
   slipway:flags:
     apiserver:
       oidc-issuer-url: https://id.example.com

@@ -79,7 +79,4 @@ def _internal_names(settings: Draft) -> list[str]:
     names = ["localhost", "apiserver-loopback-client", "kubernetes", "kubernetes.default", "kubernetes.default.svc"]
     with suppress(Gap):
         names.append(f"kubernetes.default.svc.{settings.network.dns_domain}")
-    with suppress(Gap):
-        if settings.endpoint:
-            names.append(settings.endpoint.host)
     return names

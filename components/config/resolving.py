@@ -63,7 +63,8 @@ def warnings(settings: Settings | Draft) -> list[str]:
                 f"{members - 1} would; use an odd number"
             )
     with suppress(Gap):
-        if count("master") > 1 and not count("balancer") and not settings.endpoint:
+        for_real = not all(host.root for host in settings.hosts)
+        if for_real and count("master") > 1 and not count("balancer") and not settings.endpoint:
             found.append(
                 "slipway:endpoint: with no endpoint and no balancer, clients use one master and lose the API "
                 "when it is down; set endpoint, or give a host the role balancer"

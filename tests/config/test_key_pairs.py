@@ -91,6 +91,11 @@ def test_a_named_certificate_is_put_leaf_first_and_gives_its_own_names():
     assert named.names == ("*.apps.example.com", "console.example.com")
 
 
+def test_a_named_certificate_may_cover_the_endpoint():
+    found = settings(endpoint="api.apps.example.com", certificates={"named": [LEAF.pair]})
+    assert "*.apps.example.com" in found.certificates.named[0].names
+
+
 def test_explicit_names_keep_a_wildcard_off_the_endpoint():
     pair = LEAF.pair | {"names": ["web.apps.example.com"]}
     found = settings(endpoint="api.apps.example.com", certificates={"named": [pair]})
@@ -102,7 +107,6 @@ def test_explicit_names_keep_a_wildcard_off_the_endpoint():
     [
         (["a.example.com", "kubernetes.default.svc"], [], "would take over kubernetes.default.svc,"),
         (["*.default.svc.cluster.local"], [], "would take over kubernetes.default.svc.cluster.local"),
-        (["*.example.com"], [], "would take over api.example.com"),
         (["a.example.com"], ["b.example.com"], "not valid for b.example.com"),
         (["a.example.com"], ["192.0.2.1"], "is an address"),
         ([], [], "no DNS name"),

@@ -266,6 +266,7 @@ def test_a_thousand_hosts():
         ({"hosts": [*THREE, host(4, "balancer")]}, []),
         ({"hosts": THREE[:2], "endpoint": "api"}, ["even number"]),
         ({"hosts": THREE}, ["no endpoint and no balancer"]),
+        ({"hosts": [one | {"root": f"/srv/{one['name']}"} for one in THREE]}, []),
         ({"hosts": [*BALANCED, host(3, "balancer")]}, ["no virtualIp"]),
         ({"endpoint": "api", "balancer": {"virtualIp": "192.0.2.9"}}, ["no effect"]),
     ],
