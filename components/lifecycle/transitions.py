@@ -64,7 +64,8 @@ def _generations(view: View) -> Iterator[str]:
         elif wanted.trust_from < stance.trust_from:
             yield (
                 f"slipway:rotate.{kind}.trustFrom: is {wanted.trust_from}, "
-                f"but the hosts trust only from {stance.trust_from}, and it is never lowered. Set it to {stance.trust_from} or more."
+                f"but the hosts trust only from {stance.trust_from}, and it is never lowered. "
+                f"Set it to {stance.trust_from} or more."
             )
     if (end := view.goal("authority").expires) < view.now:
         yield f"The cluster's authority expired on {end:%Y-%m-%d}. To replace it, {_ROTATE}."

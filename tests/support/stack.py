@@ -79,7 +79,8 @@ class Stack:
         shutil.copy(CHECKOUT / "Pulumi.yaml", self.folder)
         shutil.copy(CHECKOUT / "__main__.py", self.folder)
         (self.folder / ".venv").symlink_to(VENV)
-        inherited = {name: value for name, value in os.environ.items() if not name.startswith("PULUMI_")}
+        dropped = ("PULUMI_", "PYTHONDONTWRITEBYTECODE")
+        inherited = {name: value for name, value in os.environ.items() if not name.startswith(dropped)}
         self.variables = {
             **inherited,
             **QUIET,
