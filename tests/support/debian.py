@@ -12,14 +12,15 @@ from pathlib import Path
 from pulumi_slipway.binaries.sources import cache_folder
 from pulumi_slipway.binaries.sources.files import workshop
 
-PACKAGES = {"sshd": "openssh-server"}  # the others are named after their program
+# The others are named after their program.
+PACKAGES = {"sshd": "openssh-server", **dict.fromkeys(("ssh", "ssh-keygen", "ssh-agent", "ssh-add"), "openssh-client")}
 KEYRING = "/usr/share/keyrings/debian-archive-keyring.gpg"
 # Fixed on import: tests that point the cache at an empty folder must not download these again.
 HOME = cache_folder() / "debian"
 
 
 def program(name: str) -> Path:
-    """sshd, haproxy, docker-registry, fish or tcsh: the installed one, else one unpacked into the cache."""
+    """sshd, ssh, haproxy, docker-registry, fish or tcsh: the installed one, else one unpacked into the cache."""
     installed = shutil.which(name, path=os.pathsep.join([*os.get_exec_path(), "/usr/sbin"]))
     return Path(installed) if installed else unpacked_program(name)
 

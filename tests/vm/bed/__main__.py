@@ -7,17 +7,20 @@ import sys
 from pulumi_slipway.binaries.sources import Wanted, locate
 from pulumi_slipway.errors import SlipwayError
 
+from tests.support.debian import etcd_folder
+
 from . import image
 from .network import enter
 from .tools import BedError, install_missing
 
 KUBERNETES = ("kube-apiserver", "kube-controller-manager", "kube-scheduler", "kubectl", "kubelet", "kubeadm")
-DOWNLOADS = [("etcd", "3.4.16"), *((name, "1.34.3") for name in KUBERNETES)]
+DOWNLOADS = [("etcd", "3.4.16"), *((name, version) for name in KUBERNETES for version in ("1.33.4", "1.34.3"))]
 
 
 def warm_cache():
     for name, version in DOWNLOADS:
         locate(Wanted(name, version, "amd64", "conda-forge"), lambda _: None)
+    etcd_folder("trixie")
 
 
 def main(command):

@@ -19,7 +19,7 @@ rm -r tmp/uml tmp/*.deb boot/vmlinuz-* boot/initrd.img-*
 # The only apt source is a folder, so that `apt-get install haproxy keepalived` has real work and needs no network.
 mkdir -p srv/packages/partial
 chroot . apt-get -qq install --download-only --no-install-recommends -o Dir::Cache::archives=/srv/packages \
-    haproxy keepalived
+    haproxy keepalived containerd runc containernetworking-plugins conntrack ethtool socat
 (cd srv/packages && rm -r partial lock && dpkg-scanpackages . >Packages)
 rm -f etc/apt/sources.list.d/* etc/apt/apt.conf.d/99mmdebstrap etc/ssh/ssh_host_*
 echo 'deb [trusted=yes] file:/srv/packages ./' >etc/apt/sources.list
