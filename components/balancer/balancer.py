@@ -35,6 +35,12 @@ def paths(settings: Settings, host: HostSettings) -> list[str]:
     return [HAPROXY_CONFIG, KEEPALIVED_CONFIG][: len(packages(settings, host))]
 
 
+def moves(view: View, host: HostSettings) -> bool:
+    """Whether haproxy is configured for another port than the one that is asked for."""
+    config = view.facts(host).files.content(HAPROXY_CONFIG)
+    return config is not None and configs.bind(view, host).encode() not in config.splitlines()
+
+
 def plan(view: View, host: HostSettings) -> list[Step]:
     facts = view.facts(host)
     steps = placing.write(host, facts, placing.operator_files(view.settings, host, "balancer"), placing.OPERATOR)
@@ -51,7 +57,9 @@ def _daemons(view: View, host: HostSettings) -> list[Daemon]:
 
     def daemon(name: str, tool: str, options: list[str], path: str, text: str, signal: str, ready: Readiness) -> Daemon:
         command = (facts.system.tools.get(tool, f"/usr/sbin/{tool}"), *options, "-f", rooted(host, path))
-        service = Service(name, "", command, watches=(path,), reload_signal=signal)
+        # At shutdown, the virtual IP leaves before haproxy stops.
+        after = (layout.HAPROXY,) if name == layout.KEEPALIVED else ()
+        service = Service(name, "", command, watches=(path,), after=after, reload_signal=signal)
         return Daemon(host, facts, service, ready, {path: text.encode()}, [File(path, text.encode(), 0o644)], 30)
 
     # With a master process, a reload hands the listener to new workers and lets the old ones finish.

@@ -3,15 +3,25 @@
 from ..config import Endpoint, HostSettings
 from ..core import layout
 from ..core.view import View
-from ..errors import Refusal
-from ..host.host import label, lines
+from ..host.host import lines
 
 _HEADER = "# Written by Slipway; `pulumi up` undoes edits."
 
 
-def haproxy(view: View, host: HostSettings) -> str:
+def bind(view: View, host: HostSettings) -> str:
+    """On every address, so that the virtual IP is served the moment that it arrives."""
     port = view.settings.balancer.port
-    bind = Endpoint(host.address, port) if host.root else f":::{port} v4v6" if ":" in host.address else f":{port}"
+    if host.root:
+        return f"  bind {Endpoint(host.address, port)}"
+    return f"  bind :::{port} v4v6" if ":" in host.address else f"  bind :{port}"
+
+
+def interface(view: View, host: HostSettings) -> str | None:
+    balancer = view.settings.balancer
+    return balancer.interface or (balancer.virtual_ip and view.facts(host).system.interface_for(balancer.virtual_ip))
+
+
+def haproxy(view: View, host: HostSettings) -> str:
     return lines(
         _HEADER,
         "global",
@@ -30,7 +40,7 @@ def haproxy(view: View, host: HostSettings) -> str:
         "  timeout client 4h",
         "  timeout server 4h",
         "listen api",
-        f"  bind {bind}",
+        bind(view, host),
         "  balance leastconn",
         "  option httpchk GET /readyz",
         # TLS passes through, so clients verify the server; the check sends nothing secret.
@@ -41,10 +51,6 @@ def haproxy(view: View, host: HostSettings) -> str:
 
 
 def keepalived(view: View, host: HostSettings, address: str) -> str:
-    balancer = view.settings.balancer
-    interface = balancer.interface or view.facts(host).system.interface_for(address)
-    if interface is None:
-        raise Refusal([f"{label(host)}: no interface is on the network of {address}. Set slipway:balancer.interface."])
     peers = [other.address for other in view.settings.with_role("balancer") if other != host]
     return lines(
         _HEADER,
@@ -62,7 +68,7 @@ def keepalived(view: View, host: HostSettings, address: str) -> str:
         "  state BACKUP",
         # A balancer that comes back does not take the address, which would cut every connection again.
         "  nopreempt",
-        f"  interface {interface}",
+        f"  interface {interface(view, host)}",
         f"  virtual_router_id {int(view.cluster[:8], 16) % 255 + 1}",
         "  advert_int 1",
         [f"  unicast_src_ip {host.address}", "  unicast_peer {", *(f"    {peer}" for peer in peers), "  }"]

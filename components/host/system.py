@@ -10,7 +10,11 @@ from ..config import HostSettings
 from .host import quoted
 
 _ARCHITECTURES = {"x86_64": "amd64", "amd64": "amd64", "aarch64": "arm64", "arm64": "arm64"}
-_TOOLS = "podman haproxy keepalived apt-get dnf bash flock setsid"
+_PACKAGED = "podman haproxy keepalived"
+_TOOLS = f"{_PACKAGED} apt-get dnf bash flock setsid"
+# A killed apt leaves a program on the PATH that lacks its user, or its libraries.
+_DPKG = f"dpkg-query -W -f '${{Package}} ${{db:Status-Status}}\\n' {_PACKAGED} 2>/dev/null || :"
+_UNFINISHED = ("half-installed", "unpacked", "half-configured")
 _LISTENING = "0A"
 
 
@@ -18,6 +22,8 @@ _LISTENING = "0A"
 class Disk:
     device: str
     free: int
+    # Those of its mount, such as `ro` and `noexec`.
+    options: frozenset[str] = frozenset()
 
 
 @dataclass(frozen=True)
@@ -27,6 +33,7 @@ class System:
     skew: float = 0
     systemd: bool = False
     addresses: frozenset[str] = frozenset()
+    interfaces: frozenset[str] = frozenset()
     routes: tuple[tuple[str, str], ...] = ()
     listeners: frozenset[tuple[str, int]] = frozenset()
     tools: Mapping[str, str] = field(default_factory=dict)
@@ -65,9 +72,11 @@ def probes(host: HostSettings, disks: Sequence[str]) -> tuple[tuple[str, str], .
         ("systemd", "[ ! -d /run/systemd/system ] || echo yes"),
         ("ipv4", "cat /proc/net/fib_trie"),
         ("ipv6", "cat /proc/net/if_inet6 2>/dev/null || :"),
+        ("interfaces", "cat /proc/net/dev"),
         ("routes", "cat /proc/net/route"),
         ("listeners", LISTENERS),
         ("tools", f'for t in {_TOOLS}; do command -v "$t" || :; done'),
+        ("packages", ":" if host.root else _DPKG),
         ("mounts", "cat /proc/self/mounts"),
         ("fstab", f"cat {quoted(host, '/etc/fstab')} 2>/dev/null || :"),
         ("user", "id etcd 2>/dev/null || :"),
@@ -77,7 +86,7 @@ def probes(host: HostSettings, disks: Sequence[str]) -> tuple[tuple[str, str], .
 
 
 def _disk(word: str) -> str:
-    return f"""d={word}; while [ ! -e "$d/" ]; do d=${{d%/*}}; done; stat -L -c %d "$d/"; stat -f -c '%a %S' "$d/" """
+    return f"""d={word}; while [ ! -e "$d/" ]; do d=${{d%/*}}; done; stat -f -c '%a %S' "$d/"; stat -c '%d %m' "$d/" """
 
 
 def parse(host: HostSettings, said: Mapping[str, str], asked: float, answered: float) -> System:
@@ -85,20 +94,25 @@ def parse(host: HostSettings, said: Mapping[str, str], asked: float, answered: f
     clock = int(said["clock"])
     ipv6 = [(str(ipaddress.IPv6Address(int(row[0], 16))), row) for row in _rows(said["ipv6"])]
     user = re.match(r"uid=(\d+)\S* gid=(\d+)", said["user"])
+    mounts = {_unescape(row[1]): frozenset(row[3].split(",")) for row in _rows(said["mounts"])}
+    unfinished = {row[0] for row in _rows(said["packages"]) if row[-1] in _UNFINISHED}
+    tools = {path.rpartition("/")[2]: path for path in said["tools"].splitlines()}
+    disks = {name.removeprefix("disk "): text for name, text in said.items() if name.startswith("disk ")}
     return System(
         machine=said["machine"].strip(),
         identity=" ".join(said["identity"].split()),
         skew=min(clock + 1 - asked, 0) + max(clock - answered, 0),
         systemd=bool(said["systemd"].strip()),
         addresses=frozenset(re.findall(r"(\S+)\n\s+/32 host LOCAL", said["ipv4"])) | {address for address, _ in ipv6},
+        interfaces=frozenset(re.findall(r"(?m)^ *(\S+):", said["interfaces"])),
         routes=(
             *((f"{_address(row[1])}/{_address(row[7])}", row[0]) for row in _rows(said["routes"])[1:]),
             *((f"{address}/{int(row[2], 16)}", row[5]) for address, row in ipv6),
         ),
         listeners=listeners(said["listeners"]),
-        tools={path.rpartition("/")[2]: path for path in said["tools"].splitlines()},
-        disks={name.removeprefix("disk "): _space(text) for name, text in said.items() if name.startswith("disk ")},
-        mounts=frozenset(_unescape(row[1]).removeprefix(host.root or "") for row in _rows(said["mounts"])),
+        tools={name: path for name, path in tools.items() if name not in unfinished},
+        disks={path: _space(text, mounts) for path, text in disks.items()},
+        mounts=frozenset(path.removeprefix(host.root or "") for path in mounts),
         fstab=frozenset(_unescape(row[1]).rstrip("/") for row in _rows(said["fstab"]) if row[0][0] != "#" and row[1:]),
         etcd_user=":".join(user.groups()) if user else None,
     )
@@ -114,11 +128,11 @@ def install_packages(system: System, packages: Sequence[str], environment: Mappi
     names = shlex.join(packages)
     exports = "".join(f"export {name}={shlex.quote(value)}\n" for name, value in environment.items())
     if "apt-get" not in system.tools:
-        return f"{exports}umask 022; dnf install -y -q {names} >&2"
+        return f"{exports}umask 022; dnf install -y -q {names} >&2; sync"
     apt = "apt-get -q -y -o DPkg::Lock::Timeout=300"
     return (
         f"{exports}umask 022; export DEBIAN_FRONTEND=noninteractive\n"
-        f"{{ dpkg --configure -a || :; {apt} update || :; {apt} install --no-install-recommends {names}; }} >&2"
+        f"{{ dpkg --configure -a || :; {apt} update || :; {apt} install --no-install-recommends {names}; }} >&2; sync"
     )
 
 
@@ -131,9 +145,9 @@ def _address(digits: str) -> str:
     return str(ipaddress.ip_address(b"".join(bytes.fromhex(digits[i : i + 8])[::-1] for i in range(0, len(digits), 8))))
 
 
-def _space(text: str) -> Disk:
-    device, blocks, size = text.split()
-    return Disk(device, int(blocks) * int(size))
+def _space(text: str, mounts: Mapping[str, frozenset[str]]) -> Disk:
+    blocks, size, device, mount = text.rstrip("\n").split(maxsplit=3)
+    return Disk(device, int(blocks) * int(size), mounts.get(mount, frozenset()))
 
 
 def _unescape(path: str) -> str:

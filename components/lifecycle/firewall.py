@@ -22,8 +22,13 @@ def needs(view: View, host: HostSettings) -> list[tuple[HostSettings, int]]:
     return [
         (other, port)
         for other, port in wanted
-        if other != host and view.sees(other) and (_new(view, host) or _new(view, other))
+        if other != host and _is_there(view, other) and (_new(view, host) or _new(view, other))
     ]
+
+
+def _is_there(view: View, host: HostSettings) -> bool:
+    """A mistyped address is a finding already, and may be a stranger's."""
+    return view.sees(host) and view.facts(host).system.has_address(host.address)
 
 
 def _new(view: View, host: HostSettings) -> bool:

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 
-from ..balancer import balancer
+from ..balancer import balancer, configs
+from ..binaries import clients
 from ..certificates.x509 import BACKDATE
 from ..config import HostSettings
 from ..core import layout
@@ -16,7 +17,7 @@ _DATA_MIB = 256
 
 def findings(view: View) -> list[str]:
     hosts = view.visible(view.settings.hosts)
-    checks = (_platform, _address, _clock, _ports, _room, _packages)
+    checks = (_platform, _address, _clock, _ports, _room, _mounts, _packages, _virtual_ip)
     return [
         *(f"{label(host)}: {found}" for host in hosts for check in checks for found in check(view, host)),
         *_twins(view),
@@ -63,11 +64,9 @@ def _ports(view: View, host: HostSettings) -> Iterator[str]:
     facts = view.facts(host)
     for name in layout.services_of(host):
         state = facts.service(name)
-        if (
-            (state.running and state.version is not None)
-            or (view.is_ours(host) and (state.running or state.looping))
-            or name in facts.containers
-        ):
+        ours = state.version is not None or (view.is_ours(host) and (state.running or state.looping))
+        moving = name == layout.HAPROXY and balancer.moves(view, host)
+        if (ours and not moving) or name in facts.containers:
             continue
         for port in (view.settings.balancer.port,) if name == layout.HAPROXY else layout.PORTS.get(name, ()):
             if facts.system.listens(host.address if host.root else None, port):
@@ -79,6 +78,39 @@ def _room(view: View, host: HostSettings) -> Iterator[str]:
     free = facts.system.disks[layout.DATA].free >> 20
     if "etcd" in host.roles and facts.data is None and free < _DATA_MIB:
         yield f"{layout.DATA} has {free} MiB free, and etcd needs {_DATA_MIB} MiB to start. Free some space there."
+
+
+def _mounts(view: View, host: HostSettings) -> Iterator[str]:
+    needs = {
+        layout.STATE: True,
+        layout.SERVERS: layout.is_control_plane(host),
+        layout.DATA: "etcd" in host.roles,
+        layout.CLIENTS: bool(clients.paths(view.settings, host)),
+    }
+    for folder in (folder for folder, needed in needs.items() if needed):
+        options = view.facts(host).system.disks[folder].options
+        if "ro" in options:
+            yield f"{folder} is on a read-only filesystem. Mount a writable one there."
+        elif "noexec" in options and folder in (layout.SERVERS, layout.CLIENTS):
+            yield f"{folder} is on a filesystem mounted noexec, and programs go there. Mount it with exec."
+
+
+def _virtual_ip(view: View, host: HostSettings) -> Iterator[str]:
+    wanted, facts = view.settings.balancer, view.facts(host)
+    if not wanted.virtual_ip:
+        return
+    if wanted.virtual_ip in facts.system.addresses and not facts.has(balancer.KEEPALIVED_CONFIG):
+        yield f"it has the address {wanted.virtual_ip} already. Set slipway:balancer.virtualIp to an unused one."
+    if "balancer" not in host.roles:
+        return
+    if wanted.interface and wanted.interface not in facts.system.interfaces:
+        found = ", ".join(sorted(facts.system.interfaces - {"lo"})[:6])
+        yield f"it has no interface {wanted.interface}, only {found}. Correct or remove slipway:balancer.interface."
+    elif configs.interface(view, host) is None:
+        yield (
+            f"no interface is on the network of {wanted.virtual_ip}. "
+            "Correct slipway:balancer.virtualIp, or set slipway:balancer.interface."
+        )
 
 
 def _packages(view: View, host: HostSettings) -> Iterator[str]:

@@ -34,6 +34,8 @@ class Service:
     bootstrap: str | None = None
     # It refuses to start unless one of these paths exists.
     needs_one_of: tuple[str, ...] = ()
+    # At boot it starts after these services, if the host has them, and at shutdown it stops before them.
+    after: tuple[str, ...] = ()
     folders: tuple[str, ...] = ()
     data: str | None = None
     user: str | None = None

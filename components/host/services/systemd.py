@@ -1,21 +1,30 @@
 """Services as systemd units, running a plain binary or a podman container."""
 
+import re
 import shlex
 from collections.abc import Iterable
 
 from ..files import File
 from ..host import lines
-from .model import Container, Manager, Service
+from .model import STARTED, Container, Manager, Service
 
 _PODMAN = "/usr/bin/podman"
 # For a binary that is linked dynamically, and for name resolution and TLS to the outside.
-_FROM_THE_HOST = "/lib /lib64 /usr/lib /usr/lib64 /etc/ssl /etc/pki /usr/share/ca-certificates"
+_FROM_THE_HOST = (
+    "/lib /lib64 /usr/lib /usr/lib64 /etc/ssl/certs /etc/pki/ca-trust /etc/pki/tls/certs /usr/share/ca-certificates"
+)
+# systemd shows a unit's settings to every user, but skips a section named so. A proxy's URL may hold a password.
+_PRIVATE = "X-Environment"
 
 
-def word(text: str, command: bool = True) -> str:
-    """Text as one word of a unit file. `$` is special in command lines alone."""
-    escaped = text.replace("\\", "\\\\").replace('"', '\\"').replace("\n", "\\n").replace("%", "%%")
-    return '"' + (escaped.replace("$", "$$") if command else escaped) + '"'
+def word(text: str) -> str:
+    """Text as one word of a unit's command line."""
+    escaped = text.replace("\\", "\\\\").replace('"', '\\"').replace("\n", "\\n")
+    return '"' + escaped.replace("%", "%%").replace("$", "$$") + '"'
+
+
+def _assignment(name: str, value: str) -> str:
+    return name + '="' + re.sub(r'["\\`$]', r"\\\g<0>", value) + '"'
 
 
 def _command(words: Iterable[str]) -> str:
@@ -32,27 +41,38 @@ class Systemd(Manager):
             "[Unit]",
             f"Description={service.name} {service.version}".rstrip(),
             "Wants=network-online.target",
-            "After=network-online.target",
+            " ".join(["After=network-online.target", *(f"{name}.service" for name in service.after)]),
             [f"RequiresMountsFor={service.data}"] if service.data else [],
             # However long its peers stay away, it keeps trying.
             "StartLimitIntervalSec=0",
             "\n[Service]",
             # Not `notify`: etcd reports only once it has a quorum, so the first of three would hang.
             "Type=exec",
-            (f"Environment={word(f'{name}={value}', command=False)}" for name, value in service.environment.items()),
+            self._environment(service),
             [f"EnvironmentFile=-{service.bootstrap}"] if service.bootstrap else [],
             f"ExecStartPre=+/bin/sh -ec {word(self._before_start(service))}",
             self._contained(service, service.container) if service.container else self._native(service),
+            # One SIGTERM, to the main process. podman's helper would pass on a second, which means "exit at once".
+            "KillMode=mixed",
             "Restart=always",
             "RestartSec=3",
             f"TimeoutStopSec={service.stop_seconds}",
             "LimitNOFILE=1048576",
             "OOMScoreAdjust=-900",
             "\n[Install]",
-            "WantedBy=multi-user.target\n",
+            "WantedBy=multi-user.target",
+            f"\n[{_PRIVATE}]" if service.environment else "",
+            (_assignment(name, value) for name, value in service.environment.items()),
         )
-        # A flag or a proxy's address may hold a secret.
-        return File(self.definition_path(service.name), unit.encode(), 0o600)
+        # `lines` leaves a blank line for each setting that does not apply.
+        text = re.sub(r"\n+(?!\n|\[)", "\n", unit + "\n")
+        return File(self.definition_path(service.name), text.encode(), 0o600)
+
+    def _environment(self, service: Service) -> list[str]:
+        """The variables stay in the unit's file, so that they are compared and rolled back with it."""
+        unit, file = self.definition_path(service.name), f"{STARTED}/{service.name}.env"
+        extract = f"mkdir -p {STARTED}; umask 077; sed '1,/^.{_PRIVATE}.$/d' {unit} >{file}"
+        return [f"EnvironmentFile=-{file}", f"ExecStartPre=+/bin/sh -ec {word(extract)}"] if service.environment else []
 
     def _native(self, service: Service) -> list[str]:
         unit = [f"ExecStart={_command(service.command)}"]
@@ -62,7 +82,6 @@ class Systemd(Manager):
             unit += [
                 f"ExecReload=+/bin/sh -ec {word(self._record(service))}",
                 f"ExecReload=/bin/sh -c 'kill -{service.reload_signal} \"$$MAINPID\"'",
-                "KillMode=mixed",
             ]
         return unit
 
@@ -70,13 +89,16 @@ class Systemd(Manager):
         """A script starts podman, since it refuses to mount a path that a host lacks."""
         remove = f"-{_PODMAN} rm --force --ignore --time 10 {service.name}"
         options = [
-            *("--rm", "--replace", f"--name={service.name}", "--network=host", "--cgroups=no-conmon"),
+            *("--rm", "--replace", f"--name={service.name}", "--network=host"),
+            # In the unit's own cgroup. In a scope of its own, a shutdown would stop it out of order.
+            "--cgroups=split",
             *("--log-driver=none", "--cap-drop=all", "--security-opt=no-new-privileges", "--read-only"),
             # The host's files keep their own labels, which no container type may read.
             "--security-opt=label=disable",
             *(["--env=ETCD_*"] if service.bootstrap else []),
             *(f"--env={name}" for name in service.environment),
-            *([f"--user={container.user}"] if container.user else []),
+            # Like root outside, root inside may use what is mounted for it, whoever owns that.
+            f"--user={container.user}" if container.user else "--cap-add=DAC_OVERRIDE",
             *(f"--volume={path}:{path}:ro" for path in container.readable),
             *(f"--volume={path}:{path}" for path in container.writable),
         ]
@@ -87,7 +109,7 @@ class Systemd(Manager):
         binary, *arguments = service.command
         inside = binary.removeprefix(container.image)
         command = ["/bin/sh", "-c", script, "sh", *options, "--rootfs", f"{container.image}:O", inside, *arguments]
-        return [f"ExecStartPre={remove}", f"ExecStart={_command(command)}", f"ExecStopPost={remove}", "KillMode=mixed"]
+        return [f"ExecStartPre={remove}", f"ExecStart={_command(command)}", f"ExecStopPost={remove}", "Delegate=yes"]
 
     def redefined(self) -> str:
         return "systemctl daemon-reload"
