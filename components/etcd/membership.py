@@ -61,14 +61,15 @@ def changes(seats: Sequence[Seat], lenient: bool) -> list[Change]:
     # A learner that is under way has the only place for one.
     joining = sorted((seat for seat in staying if seat.standing != "voter"), key=lambda seat: seat.standing == "none")
     reachable = [seat for seat in joining if seat.condition != "down"]
+    absent = [seat for seat in joining if seat not in reachable]
     for seat in reachable:
-        _check_join(seat, voters, [other for other in joining if other not in reachable], lenient)
+        _check_join(seat, voters, absent, lenient)
         voters.append(replace(seat, condition="up"))
     retired = [seat for seat in voters if not seat.listed]
     for seat in retired:
         voters.remove(seat)
         if _alive(voters) < quorum(len(voters)):
-            raise Refusal([_would_lose_quorum(seat, "remove", voters, "remaining members")])
+            raise Refusal([_would_lose_quorum(seat, "remove", voters, "remaining members", absent)])
     return [
         *(Change("evict", seat) for seat in evicted),
         *(Change("join", seat) for seat in reachable),
@@ -109,8 +110,8 @@ def check_restart(seats: Sequence[Seat], address: str) -> None:
         raise Refusal([_would_lose_quorum(seat, "restart", after, "members")])
 
 
-def _would_lose_quorum(seat: Seat, verb: str, after: Sequence[Seat], noun: str) -> str:
-    down = [other for other in after if not other.alive and other.address != seat.address]
+def _would_lose_quorum(seat: Seat, verb: str, after: Sequence[Seat], noun: str, absent: Sequence[Seat] = ()) -> str:
+    down = [other for other in (*after, *absent) if not other.alive and other.address != seat.address]
     why = f"{_missing(down)}, so " if down else ""
     advice = f"Bring {_names(down)} back, or remove {_names(down)} first." if down else "List a host that is up."
     return (

@@ -111,7 +111,7 @@ async def write(host: Host, files: Sequence[File], found: Listing, group: str | 
         _sync(at, [LEDGER]),
         (f"mv -fT -- {quoted(at, source, path)}" for path, source in staged.items()),
         _sync(at, folders),
-        f"if [ -e /sys/fs/selinux/enforce ]; then restorecon -F -- {quoted(at, *folders, *staged)}; fi"
+        f"if selinuxenabled 2>/dev/null; then restorecon -F -- {quoted(at, *folders, *staged)}; fi"
         if at.root is None
         else "",
         (_note(at, group, f.path, note, f.sha256) for f in files if group and isinstance(f.content, Stream)),

@@ -76,6 +76,8 @@ def _service(view: View, host: HostSettings, program: _Program, build: Build, fi
         # The other two talk to their own API server alone.
         environment=flags.proxy_environment(settings) if is_api else {},
         watches=(*program.watches, *files),
+        # An API server that has lost etcd is slow to stop.
+        after=(layout.ETCD if is_api else layout.API_SERVER,),
         folders=tuple(folder.removeprefix(host.root or "") for folder in logs),
         stop_seconds=_STOP_SECONDS + settings.upgrade.shutdown_delay_seconds if is_api else 30,
         container=container if view.runtime(host) == "container" else None,

@@ -212,6 +212,14 @@ class Stack:
         resources = json.loads(self.read("pulumi", "stack", "export"))["deployment"]["resources"]
         return next(resource["urn"] for resource in resources if resource["urn"].endswith(ending))
 
+    def strays(self):
+        """Processes of this stack's runs that are still there. Services and commands on hosts lack the variable."""
+        mark, found = f"PULUMI_HOME={self.variables['PULUMI_HOME']}\0".encode(), []
+        for process in Path("/proc").glob("[0-9]*"):
+            with suppress(OSError):
+                found += [int(process.name)] if mark in (process / "environ").read_bytes() else []
+        return found
+
     # The hosts
 
     def path(self, name, path=""):
