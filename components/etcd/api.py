@@ -2,6 +2,7 @@
 
 import base64
 import json
+import re
 from collections.abc import AsyncIterator
 from dataclasses import dataclass
 from typing import Any, Self
@@ -13,6 +14,8 @@ from ..core.site import Site
 from ..core.view import View
 from ..errors import SlipwayError
 from ..host import https
+
+_SLOW_SECONDS = 1800
 
 
 class Rejected(SlipwayError):
@@ -30,6 +33,20 @@ class Status:
     size: int
     learner: bool
     errors: tuple[str, ...]
+    applied: int = 0
+    # What is left of `size` after a defragmentation.
+    size_in_use: int = 0
+
+    @property
+    def alarms(self) -> list[str]:
+        """Of any member, such as NOSPACE."""
+        return sorted({name for error in self.errors for name in re.findall(r"alarm:\s*(\w+)", error)})
+
+
+@dataclass(frozen=True)
+class Alarm:
+    member: int
+    name: str
 
 
 @dataclass(frozen=True)
@@ -77,6 +94,8 @@ class Etcd:
             size=int(said.get("dbSize", 0)),
             learner=said.get("isLearner", False),
             errors=tuple(said.get("errors", ())),
+            applied=int(said.get("raftAppliedIndex", 0)),
+            size_in_use=int(said.get("dbSizeInUse", 0)),
         )
 
     async def members(self) -> tuple[Member, ...]:
@@ -101,6 +120,26 @@ class Etcd:
 
     async def hand_over(self, member: int) -> None:
         await self.call("maintenance/transfer-leadership", {"targetID": str(member)})
+
+    async def compact(self, revision: int) -> None:
+        """Returns once the history before it is gone from this member."""
+        try:
+            await self.call("kv/compaction", {"revision": str(revision), "physical": True}, _SLOW_SECONDS)
+        except Rejected as error:
+            if "has been compacted" not in str(error):
+                raise
+
+    async def defragment(self) -> None:
+        await self.call("maintenance/defragment", seconds=_SLOW_SECONDS)
+
+    async def alarms(self) -> list[Alarm]:
+        said = await self.call("maintenance/alarm", {"action": "GET"})
+        return [Alarm(int(alarm.get("memberID", 0)), alarm["alarm"]) for alarm in said.get("alarms", ())]
+
+    async def disarm(self, alarm: Alarm) -> None:
+        await self.call(
+            "maintenance/alarm", {"action": "DEACTIVATE", "memberID": str(alarm.member), "alarm": alarm.name}
+        )
 
     async def snapshot(self) -> AsyncIterator[bytes]:
         """The database, and then its SHA-256."""
