@@ -1,7 +1,147 @@
+"""The resource that checks etcd's health before an upgrade, and leaves a backup on a master."""
+
+from collections.abc import Sequence
+from datetime import datetime, timedelta
+
+from ..config import HostSettings
+from ..core import layout, versions
+from ..core.facts import Facts
 from ..core.resource import Resource
-from ..core.steps import Step
+from ..core.site import Site
+from ..core.steps import Step, script, until
+from ..core.view import View
+from ..errors import Refusal, SlipwayError
+from ..etcd import seats
+from ..etcd.observe import Cluster, ask, observe
+from ..host import files
+from ..host.host import label, lines, quoted
+from . import taking
+from .format import ENDING, IS_WHOLE, STAMP, taken
+from .taking import MIB, RESERVE
+
+KEEP = 3
+_FRESH = timedelta(hours=1)
+_HEALTH_SECONDS = 60
 
 
 class Snapshot(Resource):
     async def plan(self) -> list[Step]:
-        return []
+        view = await self.site.view(*self.site.settings.with_role("master"))
+        return plan(view, (await observe(self.site))[1] if _is_due(view) else Cluster())
+
+
+def plan(view: View, cluster: Cluster) -> list[Step]:
+    steps = []
+    if _is_due(view):
+        if alarms := _alarms(cluster):
+            way = "slipway defrag" if alarms == "NOSPACE" else "slipway status"
+            raise Refusal([f"etcd has raised the alarm {alarms}, and an upgrade needs a healthy cluster. Run: {way}"])
+        steps = [
+            Step("check health", None, "check that etcd is healthy before the upgrade", _check_health),
+            _take(view, _keeper(view, taking.database_size(cluster))),
+        ]
+    for _, host, path in _kept(view)[KEEP - bool(steps) :]:
+        text = f"remove {path} (only the last {KEEP} are kept)"
+        steps.append(script("prune snapshot", host, text, f"rm -f -- {quoted(host, path)}"))
+    return steps
+
+
+def of_cluster(cluster: str, facts: Facts) -> dict[str, datetime]:
+    """By path. Those that an earlier cluster left on the host are not this one's to prune."""
+    paths = (path for path in facts.files.under(layout.SNAPSHOTS) if path.endswith(f"-{cluster[:8]}{ENDING}"))
+    return {path: when for path in paths if (when := taken(path))}
+
+
+def _masters(view: View) -> list[HostSettings]:
+    """No other host may hold the keys that are in a backup."""
+    return view.visible(view.settings.with_role("master"))
+
+
+def _kept(view: View) -> list[tuple[datetime, HostSettings, str]]:
+    """Newest first."""
+    found = ((when, h, path) for h in _masters(view) for path, when in of_cluster(view.cluster, view.facts(h)).items())
+    return sorted(found, key=lambda one: one[0], reverse=True)
+
+
+def _prefix(view: View) -> str:
+    return f"{layout.SNAPSHOTS}/before-{view.settings.kubernetes}-{versions.wanted_etcd(view)}-"
+
+
+def _is_due(view: View) -> bool:
+    """Half way through an upgrade, or on the way back, nothing may hold it up."""
+    founding = view.record.founding
+    if founding is None or founding.open or not versions.upgrading(view):
+        return False
+    running = (versions.running(view, "master", layout.API_SERVER), versions.running(view, "etcd", layout.ETCD))
+    under_way = any(len(set(by_host.values())) > 1 for by_host in running)
+    return not under_way and not any(
+        path.startswith(_prefix(view)) and view.now - when < _FRESH for when, _, path in _kept(view)
+    )
+
+
+def _alarms(cluster: Cluster) -> str:
+    return " and ".join(sorted({alarm for status in cluster.statuses.values() for alarm in status.alarms}))
+
+
+def _keeper(view: View, size: int) -> HostSettings:
+    """The master that has the most room to spare."""
+
+    def free(host: HostSettings) -> int:
+        return view.facts(host).system.disks[layout.STATE].free
+
+    def needed(host: HostSettings) -> int:
+        disks = view.facts(host).system.disks
+        beside_etcd = "etcd" in host.roles and disks[layout.STATE].device == disks[layout.DATA].device
+        return size + (size + RESERVE if beside_etcd else RESERVE // 4)
+
+    roomy = [host for host in _masters(view) if free(host) >= needed(host)]
+    if not roomy:
+        raise Refusal(
+            f"{label(host)}: {layout.SNAPSHOTS} has {free(host) // MIB} MiB free, and the snapshot before an upgrade "
+            f"needs {needed(host) // MIB} MiB. Free some space there."
+            for host in _masters(view)
+        )
+    return max(roomy, key=lambda host: (free(host) - needed(host)) >> 30)
+
+
+def ailments(view: View, cluster: Cluster, hosts: Sequence[HostSettings]) -> list[str]:
+    """A host that has yet to join is no member, and one that was stopped has been started by now."""
+    members = [host for host in hosts if seats.holds(view, host, cluster.member(host))]
+    return [
+        *([] if cluster.leader else ["etcd has no leader"]),
+        *([f"etcd has raised the alarm {_alarms(cluster)}"] if _alarms(cluster) else []),
+        *(
+            f"{host.name} does not serve: {cluster.silent.get(host.address, 'it is stopped, or has no leader')}"
+            for host in members
+            if not cluster.is_up(host.address)
+        ),
+    ]
+
+
+async def _check_health(site: Site) -> None:
+    view = await site.fresh()
+
+    async def obstacle() -> str | None:
+        return "; ".join(ailments(view, await ask(site, view), view.settings.with_role("etcd"))) or None
+
+    if left := await until(_HEALTH_SECONDS, obstacle):
+        raise SlipwayError(f"{left}. Nothing was stopped. Set the versions back, and pulumi up mends that first.")
+
+
+def _take(view: View, host: HostSettings) -> Step:
+    async def action(site: Site) -> None:
+        now, cluster = await observe(site)
+        path = f"{_prefix(view)}{now.now:{STAMP}}-{view.cluster[:8]}{ENDING}"
+        draft = files.temporary(layout.SNAPSHOTS)
+        commands = lines(
+            files.make_folders(host, [layout.SNAPSHOTS]),
+            files.removed_on_exit(host, [draft]),
+            f"cat >{quoted(host, draft)}",
+            IS_WHOLE,
+            f"is_whole {quoted(host, draft)} || {{ echo 'the snapshot did not arrive whole' >&2; exit 1; }}",
+            f"sync -- {quoted(host, draft)}; mv -T -- {quoted(host, draft, path)}",
+            f"sync -- {quoted(host, layout.SNAPSHOTS)}",
+        )
+        await site.host(host).run(commands, taking.stream(site, now, cluster), seconds=3600)
+
+    return Step("take snapshot", host, f"take a snapshot of etcd, as {_prefix(view)}*{ENDING}", action)

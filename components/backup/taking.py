@@ -1,0 +1,37 @@
+"""Takes a backup from one member, as a stream."""
+
+from collections.abc import AsyncIterator
+
+from ..core.site import Site
+from ..core.view import View
+from ..errors import SlipwayError
+from ..etcd.observe import Cluster, api
+from .format import Header, checked
+
+MIB = 1 << 20
+# What a disk keeps free after a backup, beside the room that etcd needs to defragment: its log grows by 64 MB files.
+RESERVE = 256 * MIB
+
+
+def source(cluster: Cluster) -> str | None:
+    """The voter to ask: a follower, to spare the leader; without a quorum, the one that got furthest."""
+    up = [address for address in cluster.voters() if cluster.is_up(address)]
+    return up[-1] if up else max(cluster.voters(), key=lambda a: cluster.statuses[a].applied, default=None)
+
+
+def database_size(cluster: Cluster) -> int:
+    return max((status.size for status in cluster.statuses.values()), default=0)
+
+
+async def stream(site: Site, view: View, cluster: Cluster) -> AsyncIterator[bytes]:
+    """The whole file. It fails at its end if the snapshot is not whole."""
+    address = source(cluster)
+    if address is None:
+        raise SlipwayError("no etcd member answers")
+    etcd = await api(site, view, address)
+    if cluster.is_up(address):
+        # It then holds every write that was acknowledged before now.
+        await etcd.read()
+    yield Header.of(view, min(status.version for status in cluster.statuses.values())).lines()
+    async for chunk in checked(etcd.snapshot()):
+        yield chunk
