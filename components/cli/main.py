@@ -1,11 +1,13 @@
-"""The `slipway` command."""
+"""The `slipway` command. Each command imports its work when it runs, so that the others need not wait for it."""
 
 import sys
 
 import typer
 
 from ..errors import SlipwayError
+from .backup import backup
 from .check import check
+from .kubeconfig import kubeconfig
 from .new import new
 
 app = typer.Typer(
@@ -13,7 +15,7 @@ app = typer.Typer(
     no_args_is_help=True,
     pretty_exceptions_enable=False,
 )
-for command in (check, new):
+for command in (check, new, backup, kubeconfig):
     app.command()(command)
 
 

@@ -1,0 +1,73 @@
+"""Pulumi's own command, run on one stack of the project that the working folder is in."""
+
+import json
+import os
+import shutil
+import signal
+import subprocess
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Self
+
+from ..errors import SlipwayError
+from ..workspace.environment import environment
+from ..workspace.layout import LOCAL, Workspace, read_yaml
+from ..workspace.stack import with_passphrase
+
+
+@dataclass(frozen=True)
+class Engine:
+    workspace: Workspace
+    stack: str
+    variables: Mapping[str, str] = field(repr=False)
+
+    @classmethod
+    def find(cls, stack: str | None) -> Self:
+        workspace = Workspace(_project())
+        stack = stack or cls(workspace, "", environment(workspace, LOCAL, os.environ))._selected()
+        variables: Mapping[str, str] = environment(workspace, stack, os.environ)
+        if "encryptionsalt" in read_yaml(workspace.stack_file(stack)):
+            variables = with_passphrase(stack, variables)
+        return cls(workspace, stack, variables)
+
+    def read(self, *arguments: str) -> Any:
+        done = self.attempt(*arguments)
+        if done.returncode:
+            said = done.stderr.decode(errors="replace").strip().removeprefix("error: ")
+            raise SlipwayError(f"Pulumi can't read {f'the stack {self.stack}' if self.stack else 'the stacks'}: {said}")
+        return json.loads(done.stdout)
+
+    def attempt(self, *arguments: str) -> "subprocess.CompletedProcess[bytes]":
+        return self._run([*arguments, "--non-interactive"], stdin=subprocess.DEVNULL, capture_output=True)
+
+    def show(self, *arguments: str) -> int:
+        """Runs it in the foreground. Ctrl-C reaches Pulumi too, and it needs time to stop cleanly."""
+        previous = signal.signal(signal.SIGINT, lambda *_: None)
+        try:
+            return self._run(list(arguments)).returncode
+        finally:
+            signal.signal(signal.SIGINT, previous)
+
+    def _run(self, arguments: list[str], **streams: Any) -> "subprocess.CompletedProcess[bytes]":
+        program = shutil.which("pulumi", path=self.variables["PATH"])
+        if program is None:
+            raise SlipwayError("pulumi is not installed. Run: make setup")
+        command = [program, *arguments, *([f"--stack={self.stack}"] if self.stack else [])]
+        return subprocess.run(command, cwd=self.workspace.root, env=self.variables, **streams)
+
+    def _selected(self) -> str:
+        stacks = {stack["name"]: stack["current"] for stack in self.read("stack", "ls", "--json")}
+        for name, selected in stacks.items():
+            if selected:
+                return str(name)
+        advice = f"Give --stack with one of: {', '.join(stacks)}." if stacks else "There is none yet. Run: make up"
+        raise SlipwayError(f"No stack is selected. {advice}")
+
+
+def _project() -> Path:
+    here = Path.cwd()
+    for folder in (here, *here.parents):
+        if (folder / "Pulumi.yaml").is_file():
+            return folder
+    raise SlipwayError(f"{here} is in no Pulumi project. Go to the folder that has the stack's Pulumi.yaml.")

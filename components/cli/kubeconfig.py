@@ -1,0 +1,78 @@
+"""`slipway kubeconfig`."""
+
+import re
+from datetime import timedelta
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from ..errors import Refusal
+from .options import StackName, Unneeded
+
+if TYPE_CHECKING:
+    from ..core.site import Site
+
+_UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
+_LONGEST_NAME = 64
+
+
+def kubeconfig(
+    user: Annotated[
+        str | None, typer.Option(metavar="NAME", help="The user that Kubernetes sees. Default: an administrator.")
+    ] = None,
+    group: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="One of that user's groups. It may be repeated.")
+    ] = None,
+    ttl: Annotated[str, typer.Option(metavar="TIME", help="How long it lasts, as in 30m, 8h or 7d.")] = "8h",
+    stack: StackName = None,
+    yes: Unneeded = False,
+) -> None:
+    """Print a short-lived kubeconfig, which is stored nowhere."""
+    groups, life = tuple(dict.fromkeys(group or ())), duration(ttl)
+    if found := findings(user, groups, ttl):
+        raise Refusal(found)
+    from dataclasses import replace
+
+    from ..certificates import catalogue, credentials
+    from ..config import Endpoint
+    from .session import installed, work
+    from .stack import open_stack
+
+    opened = open_stack(stack, looking=True)
+    name, groups = (user, groups) if user else (catalogue.ADMIN.user or "", catalogue.ADMIN.groups)
+
+    async def issue(site: "Site") -> str:
+        view = await site.view()
+        # With every host down, the state's keys will do.
+        if view.visible(view.settings.with_role("master", "etcd")) or not opened.known:
+            view = await installed(opened, site)
+        if view.stored:
+            # An endpoint that is only in the stack file does not serve yet.
+            serving = {"endpoint": Endpoint.parse(view.stored.endpoints[0])}
+            view = replace(view, settings=view.settings.model_copy(update=serving))
+        if catalogue.SUPERUSERS in groups:
+            site.voice.warn(f"{catalogue.SUPERUSERS} bypasses RBAC; {catalogue.ADMINISTRATORS} is the usual group.")
+        if (end := view.active("authority").expires) < view.now + life:
+            site.voice.warn(f"it lasts only until {end:%Y-%m-%d %H:%M} UTC, when the cluster's authority expires.")
+        return credentials.personal(view, name, groups, life)
+
+    print(work(opened, "kubeconfig", issue), end="")
+
+
+def duration(text: str) -> timedelta:
+    """Zero for text that is none."""
+    if not re.fullmatch(r"(\d{1,5}[smhd]){1,4}", text, re.ASCII):
+        return timedelta()
+    return timedelta(seconds=sum(int(count) * _UNITS[unit] for count, unit in re.findall(r"(\d+)(\w)", text)))
+
+
+def findings(user: str | None, groups: tuple[str, ...], ttl: str) -> list[str]:
+    found = [] if duration(ttl) else [f"--ttl: {ttl!r} is not a length of time. Write one like 30m, 8h or 7d."]
+    if groups and user is None:
+        found.append("--group: needs --user, to say whose group it is.")
+    names = [*([] if user is None else [("--user", user)]), *(("--group", name) for name in groups)]
+    return found + [
+        f"{option}: {name!r} can't be in a certificate. Use printable text of 1 to {_LONGEST_NAME} bytes."
+        for option, name in names
+        if not (name.strip() and name.isprintable() and len(name.encode()) <= _LONGEST_NAME)
+    ]

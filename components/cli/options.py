@@ -1,0 +1,12 @@
+"""The options that the day-two commands share. Cheap to import, since `slipway --help` does."""
+
+from typing import Annotated
+
+import typer
+
+StackName = Annotated[
+    str | None, typer.Option("--stack", "-s", metavar="NAME", help="The stack. Default: the selected one.")
+]
+Yes = Annotated[bool, typer.Option("--yes", "-y", help="Don't ask. It counts only together with --stack.")]
+# For a command that never asks, so that a script may give every command the same options.
+Unneeded = Annotated[bool, typer.Option("--yes", "-y", hidden=True)]
