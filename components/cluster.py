@@ -1,66 +1,126 @@
-"""Wires the slices together."""
+"""The component resources. A `Cluster` is the other four, wired together."""
 
-from typing import Any
+from typing import TYPE_CHECKING
 
 import pulumi
+from pulumi import Output, ResourceOptions
 
-from .config import Settings
 from .core import graph
-from .core.declare import Blueprint, Component
+from .core.declare import Blueprint
+from .core.layout import CLIENT_PORT, url
+from .hooks.declare import declare_hooks
+
+if TYPE_CHECKING:
+    from .args import ClusterArgs
 
 
-class Certificates(Component):
-    """The cluster's keys, each host's certificates, and the credentials in the outputs."""
+class Certificates(pulumi.ComponentResource):
+    """The first stage: makes the cluster's keys, claims its hosts, and gives each its certificates.
 
-    TOKEN = "slipway:index:Certificates"
-    RESOURCES = (graph.KEYRING, graph.HOST_CERTIFICATES, graph.CREDENTIALS)
+    It takes the whole cluster's arguments, since all refusals come before the first change. Deleting it is what
+    tears the cluster down.
+    """
 
+    cluster_id: Output[str]
+    """What `adopt` takes."""
 
-class EtcdCluster(Component):
-    """etcd's quorum, its members, and its backups."""
-
-    TOKEN = "slipway:index:EtcdCluster"
-    RESOURCES = (graph.QUORUM, graph.SNAPSHOT, graph.MEMBER, graph.SCHEDULE)
-
-
-class Masters(Component):
-    """The masters, the objects that they need, and the balancers before them."""
-
-    TOKEN = "slipway:index:Masters"
-    RESOURCES = (graph.MASTER, graph.OBJECTS, graph.BALANCER)
-
-
-class ClientBinaries(Component):
-    """kubectl and other clients, on master and client hosts."""
-
-    TOKEN = "slipway:index:ClientBinaries"
-    RESOURCES = (graph.CLIENTS,)
-
-
-_OUTPUTS = {
-    graph.KEYRING: ("keys", "clusterId"),
-    graph.CREDENTIALS: ("kubeconfig", "clientKubeconfigs", "serviceCertificates", "expiries"),
-    graph.ENDPOINT: ("endpoint", "masters", "etcdMembers", "certificates"),
-}
-
-
-class Cluster(pulumi.ComponentResource):
-    """A highly available Kubernetes control plane on the hosts that `settings` lists."""
-
-    def __init__(self, name: str, settings: Settings, opts: pulumi.ResourceOptions | None = None) -> None:
-        super().__init__("slipway:index:Cluster", name, None, opts)
-        below = pulumi.ResourceOptions(parent=self)
-        slices = [kind(name, below) for kind in (Certificates, EtcdCluster, Masters, ClientBinaries)]
-        parents = {token: component for component in slices for token in component.RESOURCES}
-        blueprint = Blueprint(name, settings, settings.to_json())
-        for token in graph.AFTER:
-            blueprint.declare(token, parents.get(token, self), _OUTPUTS.get(token, ()))
-        keyring, credentials, endpoint = (blueprint.declared[token][0] for token in _OUTPUTS)
-        expiries = pulumi.Output.all(endpoint["certificates"], credentials["expiries"])
-        self.outputs: dict[str, pulumi.Output[Any]] = {
-            "clusterId": keyring["clusterId"],
-            **{name: credentials[name] for name in ("kubeconfig", "clientKubeconfigs", "serviceCertificates")},
-            **{name: endpoint[name] for name in ("endpoint", "masters", "etcdMembers")},
-            "certificates": expiries.apply(lambda both: {**both[0], **both[1]}),
-        }
+    def __init__(self, name: str, args: "ClusterArgs", opts: ResourceOptions | None = None) -> None:
+        super().__init__("slipway:index:Certificates", name, None, opts)
+        self._blueprint = blueprint = Blueprint(self, args, opts)
+        hooks = declare_hooks(blueprint, "before", name, self, ())
+        # Unknown in a preview while a hook has yet to run, which may mend what would be refused.
+        prepared = Output.all(*(hook.stdout for hook in hooks)).apply(lambda _: True) if hooks else None
+        blueprint.declare(graph.KEYRING, name, self, hooks, prepared=prepared)
+        blueprint.declare(graph.HOST_CERTIFICATES, name, self)
+        self.cluster_id = blueprint.output(graph.KEYRING, "clusterId")
         self.register_outputs({})
+
+
+class EtcdCluster(pulumi.ComponentResource):
+    """Puts the servers' binaries on their hosts, founds etcd, and joins, upgrades and repairs its members."""
+
+    client_urls: Output[list[str]]
+    """The members' URLs for clients. What uses them waits until the members are ready."""
+
+    def __init__(self, name: str, certificates: Certificates, opts: ResourceOptions | None = None) -> None:
+        super().__init__("slipway:index:EtcdCluster", name, None, opts)
+        self._blueprint = blueprint = certificates._blueprint
+        blueprint.declare(graph.MEMBER, name, self)
+        ready = Output.all(blueprint.settings, *(member.id for member in blueprint.declared[graph.MEMBER]))
+        urls = ready.apply(lambda all_: [url(host.address, CLIENT_PORT) for host in all_[0].with_role("etcd")])
+        self.client_urls = Output.unsecret(urls)
+        self.register_outputs({})
+
+
+class ClientBinaries(pulumi.ComponentResource):
+    """Installs kubectl and the other `clients` on master and client hosts."""
+
+    def __init__(self, name: str, certificates: Certificates, opts: ResourceOptions | None = None) -> None:
+        super().__init__("slipway:index:ClientBinaries", name, None, opts)
+        self._blueprint = blueprint = certificates._blueprint
+        blueprint.declare(graph.CLIENTS, name, self)
+        self.register_outputs({})
+
+
+class _Serving(pulumi.ComponentResource):
+    """The outputs of a cluster that serves. What uses one waits until the endpoint has been checked."""
+
+    kubeconfig: Output[str]
+    """An administrator's kubeconfig. Secret."""
+    endpoint: Output[str]
+    """The `HOST:PORT` at which clients reach the API."""
+    masters: Output[list[str]]
+    """The names of the masters."""
+    etcd_members: Output[list[str]]
+    """The names of the etcd members."""
+    certificates: Output[dict[str, str]]
+    """When each certificate expires, by name."""
+    client_kubeconfigs: Output[dict[str, str]]
+    """A kubeconfig for each of `certificates.clients`, by name. Secret."""
+    service_certificates: Output[dict[str, dict[str, str]]]
+    """The `cert`, `key` and `ca` of each of `certificates.services`, by name. Secret."""
+
+    def _serve(self, blueprint: Blueprint) -> None:
+        self.endpoint, self.masters, self.etcd_members, on_hosts = (
+            blueprint.output(graph.ENDPOINT, name) for name in ("endpoint", "masters", "etcdMembers", "certificates")
+        )
+        self.kubeconfig, self.client_kubeconfigs, self.service_certificates, in_state = (
+            Output.all(blueprint.output(graph.CREDENTIALS, name), self.endpoint).apply(lambda both: both[0])
+            for name in ("kubeconfig", "clientKubeconfigs", "serviceCertificates", "expiries")
+        )
+        self.certificates = Output.all(on_hosts, in_state).apply(lambda both: {**both[0], **both[1]})
+        self.register_outputs({})
+
+
+class Masters(_Serving):
+    """The last stage: the masters, and all that needs them, from balancers to rotations and the removal of hosts."""
+
+    def __init__(
+        self, name: str, etcd: EtcdCluster, clients: ClientBinaries, opts: ResourceOptions | None = None
+    ) -> None:
+        super().__init__("slipway:index:Masters", name, None, opts)
+        blueprint = etcd._blueprint
+        if clients._blueprint is not blueprint:
+            raise pulumi.RunError(f"{name}: etcd and clients are of two clusters; make both from one Certificates.")
+        # The Endpoint stays last, so that `protect` stops a destroy before any hook is undone.
+        hooks = declare_hooks(blueprint, "after", name, self, blueprint.declare_before(graph.ENDPOINT, name, self))
+        blueprint.declare(graph.ENDPOINT, name, self, hooks)
+        self._serve(blueprint)
+
+
+class Cluster(_Serving):
+    """A highly available Kubernetes cluster on the hosts that `args` lists."""
+
+    cluster_id: Output[str]
+    """What `adopt` takes."""
+
+    def __init__(self, name: str, args: "ClusterArgs", opts: ResourceOptions | None = None) -> None:
+        super().__init__("slipway:index:Cluster", name, None, opts)
+        given, below = opts or ResourceOptions(), ResourceOptions(parent=self)
+        first = ResourceOptions(
+            parent=self, protect=given.protect, retain_on_delete=given.retain_on_delete, deleted_with=given.deleted_with
+        )
+        certificates = Certificates(name, args, first)
+        Masters(name, EtcdCluster(name, certificates, below), ClientBinaries(name, certificates, below), below)
+        self.cluster_id = certificates.cluster_id
+        self._serve(certificates._blueprint)

@@ -7,25 +7,42 @@ import sys
 import threading
 import time
 from pathlib import Path
+from typing import TYPE_CHECKING, cast
 
 import pulumi
 from pulumi.runtime.config import get_config_env
+from pydantic.alias_generators import to_snake
 
 from .cluster import Cluster
-from .config import from_pulumi, resolve, warnings
+from .config import from_pulumi, resolve
 from .errors import SlipwayError
+
+if TYPE_CHECKING:
+    from .args import ClusterArgs
+
+_EXPORTS = (
+    "kubeconfig",
+    "clusterId",
+    "endpoint",
+    "masters",
+    "etcdMembers",
+    "certificates",
+    "clientKubeconfigs",
+    "serviceCertificates",
+)
 
 
 def run_stack() -> None:
+    """Declares the cluster that the stack's `slipway:` settings describe, and exports its outputs."""
     threading.Thread(target=_end_with_the_engine, daemon=True).start()
     try:
         settings = resolve(from_pulumi(get_config_env()), Path.cwd())
     except SlipwayError as error:
         raise pulumi.RunError(str(error)) from None
-    for warning in warnings(settings):
-        pulumi.log.warn(warning)
-    for name, output in Cluster("cluster", settings).outputs.items():
-        pulumi.export(name, output)
+    # Resolved here, a stack file is held to its own spelling, as `slipway check` holds it.
+    cluster = Cluster("cluster", cast("ClusterArgs", settings))
+    for name in _EXPORTS:
+        pulumi.export(name, getattr(cluster, to_snake(name)))
 
 
 def _end_with_the_engine() -> None:

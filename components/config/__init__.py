@@ -11,6 +11,7 @@ from .certificates import (
 )
 from .files import File
 from .flags import Flags
+from .hooks import Hook
 from .hosts import HostSettings, Role, Runtime, Ssh
 from .models import Backup, Settings, Upgrade
 from .network import Balancer, Endpoint, Network, Proxy
@@ -28,6 +29,7 @@ __all__ = [
     "File",
     "Flags",
     "Generation",
+    "Hook",
     "HostSettings",
     "KeyPair",
     "NamedCertificate",

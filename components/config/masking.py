@@ -6,6 +6,7 @@ from .base import MASK, Model
 from .certificates import KeyPair
 from .draft import Draft, Gap
 from .files import File
+from .hooks import Hook
 from .network import Endpoint
 from .version import Version
 
@@ -23,6 +24,8 @@ def masked(section: Model | Draft) -> dict[str, object]:
             data[info.alias or name] = MASK
     if issubclass(model, KeyPair):
         data["key"] = MASK
+    if model is Hook:
+        data |= {script: MASK for script in ("create", "delete") if data[script]}
     if model is File:
         mode = f"{data['mode']:04o}" if isinstance(data["mode"], int) else MASK
         return {"path": data["path"], "content": MASK, "mode": mode, "roles": data["roles"]}

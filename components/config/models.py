@@ -5,12 +5,13 @@ import uuid
 from collections.abc import Iterable
 from typing import Annotated, Self
 
-from pydantic import AfterValidator, Field
+from pydantic import Field
 
-from .base import NUMBER, Model, Text, line, shown, sorted_by
+from .base import NUMBER, Model, line, shown, sorted_by
 from .certificates import CertificateSettings, Rotate
 from .files import File
 from .flags import Flags
+from .hooks import Command, Hook
 from .hosts import HostSettings, Role, RuntimeName, Ssh
 from .network import Balancer, EndpointText, Network, Proxy
 from .products import Client, EtcdVersion, KubernetesVersion, SourceOrSources, Sources
@@ -38,12 +39,6 @@ def _schedule(text: str) -> str:
     return " ".join(words)
 
 
-def _command(text: str) -> str:
-    if "\x00" in text or len(text) > 65536:
-        raise ValueError("must be at most 65,536 characters, with no NUL")
-    return text
-
-
 class Upgrade(Model):
     shutdown_delay_seconds: Annotated[int, Field(ge=0, le=3600), NUMBER] = Field(
         5, description="How long a stopping API server keeps serving while it reports that it is not ready."
@@ -55,9 +50,7 @@ class Backup(Model):
         None, description="When to back up: `hourly`, `daily` or any systemd `OnCalendar` expression."
     )
     keep: Annotated[int, Field(ge=1, le=100_000), NUMBER] = Field(24, description="How many backups a host keeps.")
-    after: Annotated[Text, AfterValidator(_command)] | None = Field(
-        None, description="A shell command that takes each backup off the host.", repr=False
-    )
+    after: Command | None = Field(None, description="A shell command that takes each backup off the host.", repr=False)
 
 
 class Settings(Model):
@@ -109,6 +102,7 @@ class Settings(Model):
         (), description="Files to put on hosts, of at most 1 MiB each. A change restarts the masters in turn."
     )
     backup: Backup = Field(default_factory=Backup, description="Scheduled backups.")
+    hooks: tuple[Hook, ...] = Field((), description="Your own commands. On each host they run in this order.")
 
     def with_role(self, *roles: Role) -> tuple[HostSettings, ...]:
         """The hosts that have any of these roles."""

@@ -1,4 +1,4 @@
-"""Generates the reference in docs/settings.md and stacks/schema.json from the models.
+"""Generates the reference in docs/settings.md, stacks/schema.json and the library's argument types from the models.
 
 Run `python -m pulumi_slipway.config.reference` in the project's folder.
 """
@@ -15,6 +15,7 @@ from .draft import PREFIX
 from .models import Settings
 from .owned_flags import OWNED_FLAGS
 from .rules import OWNED_PATHS
+from .typed_dicts import typed_dicts
 
 MARKER = "<!-- The rest of this page is generated: python -m pulumi_slipway.config.reference -->\n"
 
@@ -127,6 +128,7 @@ def generated(project: Path) -> dict[Path, str]:
     return {
         page: page.read_text(encoding="utf-8").partition(MARKER)[0] + MARKER + reference(),
         project / "stacks/schema.json": json.dumps(json_schema(), indent=1) + "\n",
+        project / "components/args.py": typed_dicts(),
     }
 
 

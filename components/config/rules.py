@@ -44,7 +44,8 @@ OWNED_PATHS = (
 
 
 def judge(settings: Draft) -> None:
-    for rule in (*host_rules.RULES, _shared_ssh, _clients, _lifetimes, _certificate_names, _rotation, _flags, _files):
+    ours = (_shared_ssh, _clients, _lifetimes, _certificate_names, _rotation, _flags, _files, _hooks)
+    for rule in (*host_rules.RULES, *ours):
         with suppress(Gap):
             rule(settings)
 
@@ -122,3 +123,18 @@ def _files(settings: Draft) -> None:
     for file in settings.files:
         if file.values.get("roles") == ():
             file.refuse("roles", "is empty; name the roles that get this file, or leave roles out")
+
+
+def _hooks(settings: Draft) -> None:
+    _unique(settings.hooks, "name")
+    first: dict[str, Draft] = {}
+    for hook in settings.hooks:
+        with suppress(Gap):
+            if hook.roles == ():
+                hook.refuse("roles", "is empty; name the roles that it runs on, or leave roles out")
+        with suppress(Gap):
+            # A host knows a hook by its script, so that a new name is not a new hook.
+            if (other := first.setdefault(hook.create, hook)) is not hook:
+                hook.refuse(
+                    "create", f"is the same as that of {other.where}; make them one hook, or add a comment to one"
+                )

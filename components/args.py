@@ -1,0 +1,255 @@
+"""The arguments of `Cluster` and `Certificates`: the stack file's settings, in Python's spelling.
+
+Generated: python -m pulumi_slipway.config.reference
+"""
+
+from collections.abc import Mapping, Sequence
+from typing import Literal, Required, TypedDict
+
+from pulumi import Input
+
+
+class BackupArgs(TypedDict, total=False):
+    schedule: Input[str] | None
+    """When to back up: `hourly`, `daily` or any systemd `OnCalendar` expression."""
+    keep: Input[int]
+    """How many backups a host keeps. Default: `24`."""
+    after: Input[str] | None
+    """A shell command that takes each backup off the host."""
+
+
+class BalancerArgs(TypedDict, total=False):
+    virtual_ip: Input[str] | None
+    """An unused address that moves between the balancers."""
+    interface: Input[str] | None
+    """The network interface that carries `virtualIp`."""
+    port: Input[int]
+    """The port that balancers listen on. Default: that of `endpoint`, else 6443."""
+
+
+class ClientCertificateArgs(TypedDict, total=False):
+    name: Required[Input[str]]
+    """Its key in the output `clientKubeconfigs`."""
+    user: Required[Input[str]]
+    """The user that Kubernetes sees."""
+    groups: Input[Sequence[Input[str]]]
+    """That user's groups."""
+
+
+class KeyPairArgs(TypedDict, total=False):
+    cert: Required[Input[str]]
+    """The certificate and its chain, in any order: a path, or PEM text."""
+    key: Required[Input[str]]
+    """Its unencrypted private key, RSA or EC: a path, or PEM text."""
+
+
+class NamedCertificateArgs(TypedDict, total=False):
+    cert: Required[Input[str]]
+    """The certificate and its chain, in any order: a path, or PEM text."""
+    key: Required[Input[str]]
+    """Its unencrypted private key, RSA or EC: a path, or PEM text."""
+    names: Input[Sequence[Input[str]]]
+    """The DNS names to serve it for. Default: those in the certificate."""
+
+
+class ServiceCertificateArgs(TypedDict, total=False):
+    name: Required[Input[str]]
+    """Its key in the output `serviceCertificates`."""
+    names: Required[Input[Sequence[Input[str]]]]
+    """The DNS names, wildcards and IP addresses that it is valid for."""
+
+
+class CertificateSettingsArgs(TypedDict, total=False):
+    validity_days: Input[float]
+    """How long an issued certificate lasts. Fractions are allowed. Default: `365.0`."""
+    renew_before_days: Input[float]
+    """A certificate with less than this left is renewed. Must be less than `validityDays`. Default: `30.0`."""
+    extra_names: Input[Sequence[Input[str]]]
+    """More DNS names, wildcards and IP addresses for the API's certificate."""
+    authority: Input[KeyPairArgs] | None
+    """Your own cluster CA, a root or an intermediate."""
+    named: Input[Sequence[Input[NamedCertificateArgs]]]
+    """Your own certificates, which the API serves to clients that ask for their names (SNI)."""
+    clients: Input[Sequence[Input[ClientCertificateArgs]]]
+    """More client identities, each with a kubeconfig."""
+    services: Input[Sequence[Input[ServiceCertificateArgs]]]
+    """Serving certificates, from a separate service signer."""
+
+
+class ClientArgs(TypedDict, total=False):
+    name: Required[Input[str]]
+    """The binary's name in `/usr/local/bin`."""
+    version: Input[str] | None
+    """Exact version. For kubectl the default is the cluster's."""
+    source: Input[str] | None
+    """Its source, if not that of Kubernetes."""
+    path: Input[str] | None
+    """Its path in an image or archive."""
+    links: Input[Sequence[Input[str]]]
+    """Other names for it, as links."""
+
+
+class FileArgs(TypedDict, total=False):
+    path: Required[Input[str]]
+    """Absolute path on the host, of at most 120 characters."""
+    source: Input[str] | None
+    """A file on this machine, copied byte for byte."""
+    content: Input[str] | None
+    """The file's text, instead of `source`."""
+    base64: Input[str] | None
+    """The file's bytes in base64, for a binary secret."""
+    mode: Input[str | int]
+    """Permissions, in octal. Default: `'0600'`."""
+    roles: Input[Sequence[Input[Literal["master", "etcd", "balancer", "client"]]]]
+    """Hosts with any of these roles get it. Default: `['master']`."""
+
+
+class FlagsArgs(TypedDict, total=False):
+    apiserver: Input[Mapping[str, Input[str | float | bool | Sequence[Input[str | float | bool]]] | None]]
+    """Flags of kube-apiserver."""
+    controller_manager: Input[Mapping[str, Input[str | float | bool | Sequence[Input[str | float | bool]]] | None]]
+    """Flags of kube-controller-manager."""
+    scheduler: Input[Mapping[str, Input[str | float | bool | Sequence[Input[str | float | bool]]] | None]]
+    """Flags of kube-scheduler."""
+    etcd: Input[Mapping[str, Input[str | float | bool | Sequence[Input[str | float | bool]]] | None]]
+    """Flags of etcd."""
+
+
+class HookArgs(TypedDict, total=False):
+    name: Required[str]
+    """Its name in previews."""
+    when: Required[Literal["before", "after"]]
+    """Whether `create` runs before Slipway looks at the hosts, or after its work on them."""
+    roles: Sequence[Literal["master", "etcd", "balancer", "client"]] | None
+    """It runs on the hosts with any of these roles. Default: on all."""
+    create: Required[Input[str]]
+    """A shell script that runs once on each host, as root."""
+    delete: Input[str] | None
+    """A script that undoes it, when the hook or the host goes."""
+
+
+class SshArgs(TypedDict, total=False):
+    host: Input[str] | None
+    """Name or address to connect to, if not the host's `address`. Only valid on a host."""
+    user: Input[str] | None
+    """Login user: root, or one with passwordless sudo."""
+    port: Input[int] | None
+    """Port of sshd."""
+    key: Input[str] | None
+    """Path of a private key file."""
+    known_hosts: Input[str] | None
+    """Path of the file that host keys are checked against."""
+    bastion: Input[str] | None
+    """Jump host as `[USER@]HOST[:PORT]`, with commas between several hops. `none` turns it off."""
+    config: Input[str] | None
+    """Path of an OpenSSH client config, to use instead of `~/.ssh/config`."""
+
+
+class HostArgs(TypedDict, total=False):
+    name: Required[str]
+    """The host's name in the cluster and in previews."""
+    address: Required[Input[str]]
+    """The IP address at which the other hosts reach this one."""
+    roles: Required[Sequence[Literal["master", "etcd", "balancer", "client"]]]
+    """What runs on it."""
+    ssh: Input[SshArgs]
+    """Overrides `ssh`, key by key. It also takes `host`."""
+    connection: Input[Literal["ssh", "local"]]
+    """`local` runs on this machine instead of over SSH. Default: `'ssh'`."""
+    root: Input[str] | None
+    """A folder that stands for the host's `/`. Services are then plain processes of the connecting user that listen on
+    `address` alone, so that several hosts can share a machine."""
+    runtime: Input[Literal["native", "container"]] | None
+    """Overrides `runtime`."""
+
+
+class NetworkArgs(TypedDict, total=False):
+    services: Input[str]
+    """Range of Service addresses. With IPv6 hosts the default is `fd00:10:96::/112`. Default: `'10.96.0.0/12'`."""
+    pods: Input[str]
+    """Range of Pod addresses. With IPv6 hosts the default is `fd00:10:244::/56`. Default: `'10.244.0.0/16'`."""
+    dns_domain: Input[str]
+    """The cluster's DNS domain. Default: `'cluster.local'`."""
+
+
+class ProxyArgs(TypedDict, total=False):
+    http: Input[str] | None
+    """URL of the proxy for HTTP. It may hold a password."""
+    https: Input[str] | None
+    """URL of the proxy for HTTPS. It may hold a password."""
+    no_proxy: Input[Sequence[Input[str]]]
+    """Names, domains and ranges to reach directly. The cluster's own addresses always are."""
+
+
+class GenerationArgs(TypedDict, total=False):
+    generation: Input[int]
+    """Raise it to rotate. It is never lowered. Default: `1`."""
+    trust_from: Input[int]
+    """The oldest generation still trusted. Raise it to retire old ones. Default: `1`."""
+
+
+class RotateArgs(TypedDict, total=False):
+    authority: Input[GenerationArgs]
+    """The certificate authorities."""
+    service_account: Input[GenerationArgs]
+    """The key that signs tokens."""
+    encryption: Input[GenerationArgs]
+    """The key that encrypts Secrets in etcd."""
+
+
+class SourcesArgs(TypedDict, total=False):
+    kubernetes: Input[str]
+    """Source of the Kubernetes binaries. Default: `'release'`."""
+    etcd: Input[str]
+    """Source of etcd. Default: `'release'`."""
+
+
+class UpgradeArgs(TypedDict, total=False):
+    shutdown_delay_seconds: Input[int]
+    """How long a stopping API server keeps serving while it reports that it is not ready. Default: `5`."""
+
+
+class ClusterArgs(TypedDict, total=False):
+    kubernetes: Required[Input[str]]
+    """Exact version of Kubernetes, 1.30.0 or later."""
+    etcd: Input[str] | None
+    """Exact version of etcd, 3.4 to 3.7. Default: upstream's pairing when the cluster is founded; a default never
+    upgrades it."""
+    source: Input[str | SourcesArgs]
+    """Where binaries come from: `release`, `conda-forge`, a mirror's URL, a folder, `oci://REFERENCE` or
+    `oci-archive:PATH`. One value, or one for each product."""
+    runtime: Input[Literal["native", "container"]]
+    """Whether services run as plain binaries or in containers. Default: `'native'`."""
+    endpoint: Input[str] | None
+    """`HOST[:PORT]` at which clients reach the API; the port defaults to 6443. Default: the balancer's address, else
+    one master's."""
+    protect: bool
+    """Refuses `pulumi destroy`. Default: true, unless every host has a `root`."""
+    upgrade: Input[UpgradeArgs]
+    """How services are restarted."""
+    balancer: Input[BalancerArgs]
+    """For the hosts with the role `balancer`."""
+    network: Input[NetworkArgs]
+    """The cluster's own ranges. Fixed once installed."""
+    proxy: Input[ProxyArgs]
+    """The proxy that the hosts use."""
+    ssh: Input[SshArgs]
+    """How to log in. What is unset comes from `~/.ssh/config`."""
+    hosts: Required[Sequence[HostArgs]]
+    """The machines: at most 1,000, with at least one master and 1 to 9 etcd members."""
+    clients: Input[Sequence[Input[ClientArgs]]]
+    """Command-line clients for master and client hosts. Default: kubectl, at the cluster's version."""
+    certificates: Input[CertificateSettingsArgs]
+    """Lifetimes, more names, and your own certificates."""
+    rotate: Input[RotateArgs]
+    """The generations of the cluster's keys."""
+    adopt: Input[str] | None
+    """The id of a running cluster to take over, which this stack's state does not know."""
+    flags: Input[FlagsArgs]
+    """More flags for each program, by name."""
+    files: Input[Sequence[Input[FileArgs]]]
+    """Files to put on hosts, of at most 1 MiB each. A change restarts the masters in turn."""
+    backup: Input[BackupArgs]
+    """Scheduled backups."""
+    hooks: Sequence[HookArgs]
+    """Your own commands. On each host they run in this order."""

@@ -1,0 +1,66 @@
+"""Settings that a program gives in code: keys in Python's spelling, and values that may not be known yet."""
+
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any, get_origin
+
+from ..errors import Refusal
+from .base import Model
+from .draft import Draft, Encrypted, Findings, submodel
+from .hooks import Hook
+from .hosts import HostSettings
+from .models import Settings
+from .resolving import examine, resolve
+
+# These decide which resources there are, so a preview must know them.
+PLAIN: dict[type[Model], tuple[str, ...]] = {
+    Settings: ("hosts", "hooks", "protect"),
+    HostSettings: ("name", "roles"),
+    Hook: ("name", "when", "roles"),
+}
+
+
+def resolved(arguments: Mapping[str, object], base: Path) -> Settings:
+    return resolve(_spelled(Settings, arguments, lambda _: False), base)
+
+
+def drafted(arguments: Mapping[str, object], base: Path, is_pending: Callable[[object], bool]) -> Draft:
+    """Judges all that is known already. What is pending is a gap, as an encrypted value is."""
+    draft = examine(_spelled(Settings, arguments, is_pending), base, Findings())
+    parts = [draft, *draft.values.get("hosts", ()), *draft.values.get("hooks", ())]
+    needed = {where for part in parts for where in (part.where, *map(part.at, PLAIN[part.model]))}
+    if unknown := [where for where in draft.findings.encrypted if where in needed]:
+        raise Refusal(
+            f"{where}: decides which resources there are, so it can't be an Output; give a plain value"
+            for where in unknown
+        )
+    return draft
+
+
+def outline(draft: Draft) -> Settings:
+    """Enough of the settings to say which resources there are. Nothing else in it is to be trusted."""
+    hosts, hooks = (
+        [part.model.model_construct(**{name: part.values[name] for name in PLAIN[part.model]}) for part in parts]
+        for parts in (sorted(draft.hosts, key=lambda host: host.name), draft.hooks)
+    )
+    protect = draft.values.get("protect", not all("root" in host.given for host in draft.hosts))
+    known: dict[str, Any] = {"hosts": tuple(hosts), "hooks": tuple(hooks), "protect": protect}
+    return Settings.model_construct(**known)
+
+
+def _spelled(model: type[Model], raw: Any, is_pending: Callable[[object], bool]) -> Any:
+    """Under the stack file's keys. Those of flags and the like are the operator's, and stay as they are."""
+    if not isinstance(raw, Mapping):
+        return Encrypted() if is_pending(raw) else raw
+    spelled = {}
+    for key, value in raw.items():
+        info = model.model_fields.get(key)
+        section = submodel(info.annotation) if info else None
+        if info and section and get_origin(info.annotation) is tuple and isinstance(value, list | tuple):
+            value = [_spelled(section, item, is_pending) for item in value]
+        elif section:
+            value = _spelled(section, value, is_pending)
+        elif is_pending(value):
+            value = Encrypted()
+        spelled[info.alias or key if info else key] = value
+    return spelled

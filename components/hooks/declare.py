@@ -1,0 +1,77 @@
+"""Each hook on each of its hosts is a local Command of pulumi-command, which runs this package's `__main__`.
+
+Its remote Command would not do: it knows neither OpenSSH's config nor known_hosts, and can't get past a dead host.
+"""
+
+import hashlib
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+import pulumi
+from pulumi import Output
+
+from ..config.addresses import parse_ip
+from ..core.declare import Blueprint
+from . import PLUGIN_VERSION
+
+
+class Command(pulumi.CustomResource):
+    """Declared by its token, since Pulumi fetches the plugin of every SDK that is installed, used or not."""
+
+    stdout: Output[str]
+
+    def __init__(self, name: str, blueprint: Blueprint, hook: str, host: str, opts: pulumi.ResourceOptions) -> None:
+        from .job import Job
+
+        job: Output[str] = Output.secret(blueprint.settings.apply(lambda s: Job.of(s, hook, host).dump().decode()))
+        properties = {
+            "interpreter": [_python(), "-P", "-m", __package__],
+            "create": "create",
+            "delete": "delete",
+            # A new login or `delete` is only noted in the state.
+            "update": "update",
+            "stdin": job,
+            "triggers": _triggers(blueprint, hook, host),
+            "logging": "stderr",
+            "stdout": None,
+        }
+        ours = pulumi.ResourceOptions(
+            version=PLUGIN_VERSION,
+            protect=False,
+            delete_before_replace=True,
+            additional_secret_outputs=["stdin"],
+            retain_on_delete=blueprint.opts.retain_on_delete,
+            deleted_with=blueprint.opts.deleted_with,
+        )
+        super().__init__("command:local:Command", name, properties, opts.merge(ours))
+
+
+def declare_hooks(
+    blueprint: Blueprint, when: str, name: str, parent: pulumi.Resource, after: Sequence[pulumi.Resource]
+) -> list[Command]:
+    """Hosts side by side, and each host's hooks in their order."""
+    commands = []
+    for host in blueprint.outline.hosts:
+        previous = after
+        for hook in blueprint.outline.hooks:
+            if hook.when == when and hook.runs_on(host):
+                options = pulumi.ResourceOptions(parent=parent, depends_on=previous)
+                commands.append(Command(f"{name}-{host.name}/{hook.name}", blueprint, hook.name, host.name, options))
+                previous = commands[-1:]
+    return commands
+
+
+def _triggers(blueprint: Blueprint, hook: str, host: str) -> list[Output[str]]:
+    """From its own arguments alone: replacing one machine must not replace the hooks of the others."""
+    address, script = blueprint.own_value("hosts", host, "address"), blueprint.own_value("hooks", hook, "create")
+    return [
+        address.apply(lambda text: parse_ip(str(text).strip()) or ""),
+        script.apply(lambda text: Output.secret(hashlib.sha256(str(text).encode()).hexdigest())),
+    ]
+
+
+def _python() -> str:
+    """Relative where it can be, so that the state holds nothing of one operator's machine."""
+    python = Path(sys.executable)
+    return f"./{python.relative_to(Path.cwd())}" if python.is_relative_to(Path.cwd()) else str(python)

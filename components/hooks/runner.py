@@ -1,0 +1,75 @@
+"""Runs a hook's script on its host, over the same transport as all of Slipway's own work."""
+
+import asyncio
+import hashlib
+import shlex
+import sys
+
+from ..core import layout
+from ..errors import LoginRefused, SlipwayError, Unreachable
+from ..host.files import make_folders
+from ..host.host import Host, label, lines, quoted
+from ..host.local import LocalTransport
+from .job import Job
+
+NOTES = f"{layout.STATE}/hooks"
+SECONDS = 1800
+
+
+def main(verb: str, owner: str) -> None:
+    job = Job.load(sys.stdin.buffer.read())
+    if job is None:
+        sys.exit("This hook's entry in the state is damaged. Remove it with: pulumi state delete URN")
+    where = f"{label(job.host)}: the {verb} of hook {job.hook.name}"
+    try:
+        asyncio.run(_run(job, _create(job, owner) if verb == "create" else _delete(job, owner)))
+    except SlipwayError as error:
+        # A host that is dead, or was reinstalled, must still be free to leave.
+        if verb == "create" or not isinstance(error, Unreachable | LoginRefused):
+            sys.exit(f"{where} failed: {error}")
+        print(f"{where} was skipped: {error}", file=sys.stderr)
+
+
+async def _run(job: Job, script: str) -> bytes:
+    if job.host.connection == "local":
+        return await Host(job.host, LocalTransport()).run(script, seconds=SECONDS)
+    from ..host.ssh import SshPool
+
+    pool = SshPool()
+    try:
+        return await Host(job.host, pool.transport(job.host.address, job.host.ssh)).run(script, seconds=SECONDS)
+    finally:
+        await pool.close()
+
+
+def _create(job: Job, owner: str) -> str:
+    """The host notes whose the hook is. After a rename the old resource is deleted last, and must undo nothing."""
+    return lines(
+        make_folders(job.host, [NOTES]),
+        _theirs(job, job.hook.create),
+        f"printf %s {shlex.quote(owner)} >{_note(job)}",
+    )
+
+
+def _delete(job: Job, owner: str) -> str:
+    note = _note(job)
+    return lines(
+        f'if [ -s {note} ] && [ "$(cat {note})" != {shlex.quote(owner)} ]; then exit 0; fi',
+        _theirs(job, job.hook.delete or ":"),
+        f"rm -f {note}",
+    )
+
+
+def _note(job: Job) -> str:
+    digest = hashlib.sha256(job.hook.create.encode()).hexdigest()
+    return quoted(job.host, f"{NOTES}/{digest}")
+
+
+def _theirs(job: Job, script: str) -> str:
+    """Through `eval`, so that it is on no command line."""
+    host = job.host
+    variables = {"SLIPWAY_HOST": host.name, "SLIPWAY_ADDRESS": host.address, "SLIPWAY_ROOT": host.root or ""}
+    exports = shlex.join(f"{name}={value}" for name, value in variables.items())
+    folder = quoted(host, "/")
+    setting = f"set +u; umask 022; mkdir -p {folder}; cd {folder}; export {exports}"
+    return f"({setting}; eval {shlex.quote(script)}) </dev/null >/dev/null"
