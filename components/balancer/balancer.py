@@ -19,7 +19,7 @@ GROUP = "balancer"
 HAPROXY_CONFIG = f"{layout.BALANCER}/haproxy.cfg"
 KEEPALIVED_CONFIG = f"{layout.BALANCER}/keepalived.conf"
 # haproxy's backends are on a port that its SELinux policy does not know.
-_SELINUX = "if [ -e /sys/fs/selinux/enforce ]; then setsebool -P haproxy_connect_any 1; fi"
+_SELINUX = "if selinuxenabled 2>/dev/null; then setsebool -P haproxy_connect_any 1; fi"
 
 
 class Balancer(HostResource):

@@ -44,7 +44,8 @@ def _uml(hardware):
         *("taskset", "--cpu-list", str(cores[hardware.number % len(cores)])),
         *("env", f"LD_LIBRARY_PATH={IMAGE}", IMAGE / "linux.uml"),
         *(f"ubd{index}={disk.name}" for index, disk in enumerate(hardware.disks)),
-        f"vec0:transport=tap,ifname={hardware.tap},mac={hardware.mac}",
+        # Without GRO it drops the large frames that the tap sends, and a transfer crawls.
+        f"vec0:transport=tap,ifname={hardware.tap},mac={hardware.mac},gro=1",
         *(f"mem={hardware.memory}M", "root=/dev/ubda", "con=null", "con0=null,fd:1", "uml_dir=.", *KERNEL_OPTIONS),
     ]
 
