@@ -100,7 +100,7 @@ class FileArgs(TypedDict, total=False):
     """The file's bytes in base64, for a binary secret."""
     mode: Input[str | int]
     """Permissions, in octal. Default: `'0600'`."""
-    roles: Input[Sequence[Input[Literal["master", "etcd", "balancer", "client"]]]]
+    roles: Input[Sequence[Input[Literal["master", "etcd", "worker", "balancer", "client"]]]]
     """Hosts with any of these roles get it. Default: `['master']`."""
 
 
@@ -113,6 +113,8 @@ class FlagsArgs(TypedDict, total=False):
     """Flags of kube-scheduler."""
     etcd: Input[Mapping[str, Input[str | float | bool | Sequence[Input[str | float | bool]]] | None]]
     """Flags of etcd."""
+    kubelet: Input[Mapping[str, Input[str | float | bool | Sequence[Input[str | float | bool]]] | None]]
+    """Flags of the kubelet."""
 
 
 class HookArgs(TypedDict, total=False):
@@ -120,7 +122,7 @@ class HookArgs(TypedDict, total=False):
     """Its name in previews."""
     when: Required[Literal["before", "after"]]
     """Whether `create` runs before Slipway looks at the hosts, or after its work on them."""
-    roles: Sequence[Literal["master", "etcd", "balancer", "client"]] | None
+    roles: Sequence[Literal["master", "etcd", "worker", "balancer", "client"]] | None
     """It runs on the hosts with any of these roles. Default: on all."""
     create: Required[Input[str]]
     """A shell script that runs once on each host, as root."""
@@ -150,7 +152,7 @@ class HostArgs(TypedDict, total=False):
     """The host's name in the cluster and in previews."""
     address: Required[Input[str]]
     """The IP address at which the other hosts reach this one."""
-    roles: Required[Sequence[Literal["master", "etcd", "balancer", "client"]]]
+    roles: Required[Sequence[Literal["master", "etcd", "worker", "balancer", "client"]]]
     """What runs on it."""
     ssh: Input[SshArgs]
     """Overrides `ssh`, key by key. It also takes `host`."""
@@ -161,6 +163,23 @@ class HostArgs(TypedDict, total=False):
     `address` alone, so that several hosts can share a machine."""
     runtime: Input[Literal["native", "container"]] | None
     """Overrides `runtime`."""
+    labels: Input[Mapping[str, object]]
+    """Labels of a worker's Node."""
+    taints: Input[Sequence[Input[str | Mapping[str, object]]]]
+    """Taints of a worker's Node, each as `KEY[=VALUE]:EFFECT`."""
+    kubelet_config: Input[Mapping[str, object]]
+    """Merged over `kubeletConfig`."""
+    kubernetes: Input[str] | None
+    """Pins a worker to an older version, at most three minor versions behind."""
+
+
+class ImagesArgs(TypedDict, total=False):
+    pause: Input[str]
+    """The image that holds each pod's namespaces. Default: `'registry.k8s.io/pause:3.10'`."""
+    coredns: Input[str]
+    """The image of the cluster's DNS. Default: `'registry.k8s.io/coredns/coredns:v1.12.1'`."""
+    archives: Input[Sequence[Input[str]]]
+    """OCI archives on this machine, whose images are put on every worker."""
 
 
 class NetworkArgs(TypedDict, total=False):
@@ -179,6 +198,19 @@ class ProxyArgs(TypedDict, total=False):
     """URL of the proxy for HTTPS. It may hold a password."""
     no_proxy: Input[Sequence[Input[str]]]
     """Names, domains and ranges to reach directly. The cluster's own addresses always are."""
+
+
+class RegistryArgs(TypedDict, total=False):
+    name: Required[Input[str]]
+    """`HOST[:PORT]`, as in an image's name."""
+    mirrors: Input[Sequence[Input[str]]]
+    """URLs to try first, in this order."""
+    username: Input[str] | None
+    """The login for it."""
+    password: Input[str] | None
+    """Its password or token."""
+    ca: Input[str] | None
+    """A private CA that signed its certificate: a path, or PEM text."""
 
 
 class GenerationArgs(TypedDict, total=False):
@@ -202,11 +234,32 @@ class SourcesArgs(TypedDict, total=False):
     """Source of the Kubernetes binaries. Default: `'release'`."""
     etcd: Input[str]
     """Source of etcd. Default: `'release'`."""
+    containerd: Input[str] | None
+    """Source of containerd, if not that of Kubernetes."""
+    runc: Input[str] | None
+    """Source of runc, likewise."""
+    cni_plugins: Input[str] | None
+    """Source of the CNI plugins, likewise."""
 
 
 class UpgradeArgs(TypedDict, total=False):
     shutdown_delay_seconds: Input[int]
     """How long a stopping API server keeps serving while it reports that it is not ready. Default: `5`."""
+    max_unavailable: Input[str | int]
+    """How many workers may be out of service at a time, or which share. At least one may. Default: `'10%'`."""
+    drain_timeout_seconds: Input[int]
+    """How long a worker's pods get to leave it. Default: `300`."""
+
+
+class WorkersArgs(TypedDict, total=False):
+    at_once: Input[int]
+    """How many are worked on at a time. Default: `20`."""
+    containerd: Input[str] | None
+    """Version of containerd. Default: the host's own if it is suitable, else a pinned one."""
+    runc: Input[str] | None
+    """Version of runc, with the same default."""
+    cni_plugins: Input[str] | None
+    """Version of the CNI plugins. Default: a pinned one."""
 
 
 class ClusterArgs(TypedDict, total=False):
@@ -253,3 +306,11 @@ class ClusterArgs(TypedDict, total=False):
     """Scheduled backups."""
     hooks: Sequence[HookArgs]
     """Your own commands. On each host they run in this order."""
+    workers: Input[WorkersArgs]
+    """For the hosts with the role `worker`."""
+    kubelet_config: Input[Mapping[str, object]]
+    """Merged into every kubelet's KubeletConfiguration; null drops our default."""
+    images: Input[ImagesArgs]
+    """The images that workers need."""
+    registries: Input[Sequence[Input[RegistryArgs]]]
+    """Mirrors, logins and private CAs for pulling images."""

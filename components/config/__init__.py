@@ -18,6 +18,7 @@ from .network import Balancer, Endpoint, Network, Proxy
 from .products import Client, Sources
 from .resolving import from_pulumi, resolve, warnings
 from .version import Version
+from .workers import Registry
 
 __all__ = [
     "Backup",
@@ -35,6 +36,7 @@ __all__ = [
     "NamedCertificate",
     "Network",
     "Proxy",
+    "Registry",
     "Role",
     "Rotate",
     "Runtime",

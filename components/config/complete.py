@@ -22,8 +22,8 @@ def complete(settings: Draft, base: Path) -> None:
         for ssh in _parts(host, "ssh"):
             _ssh_paths(ssh, base)
     for sources in _parts(settings, "source"):
-        _source(sources, "kubernetes", base)
-        _source(sources, "etcd", base)
+        for product in sources.model.model_fields:
+            _source(sources, product, base)
     for client in _parts(settings, "clients"):
         _source(client, "source", base)
     with settings.judging("files"):
@@ -33,6 +33,11 @@ def complete(settings: Draft, base: Path) -> None:
             _file(file, base)
     for certificates in _parts(settings, "certificates"):
         _key_pairs(certificates, base, settings)
+    for images in _parts(settings, "images"):
+        with images.judging("archives"):
+            images.values["archives"] = tuple(str(local_files.locate(path, base)) for path in images.archives)
+    for registry in _parts(settings, "registries"):
+        _registry_ca(registry, base)
     _dependent_defaults(settings)
 
 
@@ -113,6 +118,13 @@ def _key_pairs(certificates: Draft, base: Path, settings: Draft) -> None:
         key_pairs.resolve_authority(pair, base)
     for pair in _parts(certificates, "named"):
         key_pairs.resolve_named(pair, base, settings)
+
+
+def _registry_ca(registry: Draft, base: Path) -> None:
+    if registry.values.get("ca"):
+        from . import key_pairs
+
+        key_pairs.resolve_trusted(registry, "ca", base)
 
 
 def _dependent_defaults(settings: Draft) -> None:

@@ -179,7 +179,7 @@ class _OneSource(Draft):
 
 def _one_source(text: str, where: str, findings: Findings) -> Draft:
     result = _OneSource(Sources, where, findings)
-    _fill(result, dict.fromkeys(_keys(Sources), text))
+    _fill(result, dict.fromkeys(("kubernetes", "etcd"), text))
     return result
 
 
@@ -195,6 +195,9 @@ def _read_value(parent: Draft, name: str, value: object) -> None:
     if parent.model is Flags and isinstance(value, Mapping):
         parent.values[name] = _read_flags(parent, name, value)
         return
+    if isinstance(value, Mapping) and _holds_encrypted(value):
+        findings.encrypted.append(where)
+        return
     try:
         parent.values[name] = _adapter(parent.model, name).validate_python(value)
     except ValidationError as failure:
@@ -204,6 +207,11 @@ def _read_value(parent: Draft, name: str, value: object) -> None:
                 findings.encrypted.append(path)
             else:
                 findings.add(path, _explain(error, quote=parent.model.model_fields[name].repr))
+
+
+def _holds_encrypted(value: object) -> bool:
+    inner = value.values() if isinstance(value, Mapping) else value if isinstance(value, list) else ()
+    return isinstance(value, Encrypted) or any(map(_holds_encrypted, inner))
 
 
 def _read_flags(parent: Draft, name: str, raw: Mapping[object, object]) -> dict[str, object]:

@@ -48,3 +48,4 @@ class Flags(Model):
     )
     scheduler: FlagSet = Field(default_factory=dict, description="Flags of kube-scheduler.", repr=False)
     etcd: FlagSet = Field(default_factory=dict, description="Flags of etcd.", repr=False)
+    kubelet: FlagSet = Field(default_factory=dict, description="Flags of the kubelet.", repr=False)

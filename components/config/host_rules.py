@@ -8,9 +8,11 @@ from .draft import Draft, Gap
 from .network import API_PORT
 
 MAX_MEMBERS = 9
+_FOR_WORKERS = ("labels", "taints", "kubelet_config", "kubernetes")
 _PORTS = {
     "master": {API_PORT: "the API server", 10257: "the controller manager", 10259: "the scheduler"},
     "etcd": {2379: "etcd", 2380: "etcd"},
+    "worker": {10248: "the kubelet", 10250: "the kubelet", 10249: "kube-proxy", 10256: "kube-proxy"},
 }
 
 
@@ -55,6 +57,22 @@ def each_host(settings: Draft) -> None:
         with suppress(Gap):
             if host.root and (host.runtime or settings.runtime) == "container":
                 host.refuse("root", "can't be combined with runtime: container; set runtime: native on this host")
+
+
+def workers(settings: Draft) -> None:
+    for host in settings.hosts:
+        with suppress(Gap):
+            if "worker" not in host.roles:
+                for name in filter(host.values.get, _FOR_WORKERS):
+                    host.refuse(name, "is for workers only; give the host the role worker, or remove it")
+            elif host.root:
+                host.refuse("roles", "a host with a root can't be a worker: a kubelet takes over the whole machine")
+        with suppress(Gap):
+            pin, cluster = host.kubernetes, settings.kubernetes
+            if pin and not (pin <= cluster and cluster.minor - pin.minor <= 3):
+                host.refuse("kubernetes", f"{pin} must not be newer than {cluster}, nor over three minors behind it")
+    if _having(settings, "worker") and any(ip_address(h.address).is_loopback for h in _having(settings, "master")):
+        settings.refuse("hosts", "workers can't reach a master on a loopback address; give it one that they can")
 
 
 def _machine(host: Draft, settings: Draft) -> object:
@@ -146,4 +164,4 @@ def ranges(settings: Draft) -> None:
         network.refuse("pods", f"{network.pods} overlaps network.services, {network.services}; choose separate ranges")
 
 
-RULES = (unique_hosts, enough_roles, each_host, separate_roots, one_family, balancer_port, virtual_ip, ranges)
+RULES = (unique_hosts, enough_roles, each_host, workers, separate_roots, one_family, balancer_port, virtual_ip, ranges)

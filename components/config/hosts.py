@@ -8,8 +8,10 @@ from pydantic import BeforeValidator, Field
 
 from .addresses import Address, DnsName, Port, bracketed, parse_ip, split_port
 from .base import AS_SET, Model, line, one_of, shown
+from .products import KubernetesVersion
+from .workers import KubeletConfig, Labels, Taints, nothing
 
-Role = Literal["master", "etcd", "balancer", "client"]
+Role = Literal["master", "etcd", "worker", "balancer", "client"]
 Runtime = Literal["native", "container"]
 
 
@@ -95,3 +97,9 @@ class HostSettings(Model):
         "user that listen on `address` alone, so that several hosts can share a machine.",
     )
     runtime: RuntimeName | None = Field(None, description="Overrides `runtime`.")
+    labels: Labels = Field(default_factory=nothing, description="Labels of a worker's Node.")
+    taints: Taints = Field((), description="Taints of a worker's Node, each as `KEY[=VALUE]:EFFECT`.")
+    kubelet_config: KubeletConfig = Field(default_factory=nothing, description="Merged over `kubeletConfig`.")
+    kubernetes: KubernetesVersion | None = Field(
+        None, description="Pins a worker to an older version, at most three minor versions behind."
+    )

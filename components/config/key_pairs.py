@@ -35,6 +35,11 @@ def resolve_named(pair: Draft, base: Path, settings: Draft) -> None:
                 )
 
 
+def resolve_trusted(parent: Draft, name: str, base: Path) -> None:
+    with parent.judging(name):
+        parent.values[name] = pem.chain_text(pem.load_certificates(_bytes(getattr(parent, name), base)))
+
+
 def _load(pair: Draft, base: Path) -> list[x509.Certificate] | None:
     certificates, key = None, None
     with pair.judging("cert"):

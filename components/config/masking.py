@@ -9,6 +9,7 @@ from .files import File
 from .hooks import Hook
 from .network import Endpoint
 from .version import Version
+from .workers import Registry
 
 _LOGIN = re.compile(r"(?<=://)([^/\s:@]*:)?[^/\s]*@")
 _SECRET_FLAG = re.compile(r"(password|secret|token)$")
@@ -26,6 +27,8 @@ def masked(section: Model | Draft) -> dict[str, object]:
         data["key"] = MASK
     if model is Hook:
         data |= {script: MASK for script in ("create", "delete") if data[script]}
+    if model is Registry and data["password"]:
+        data["password"] = MASK
     if model is File:
         mode = f"{data['mode']:04o}" if isinstance(data["mode"], int) else MASK
         return {"path": data["path"], "content": MASK, "mode": mode, "roles": data["roles"]}

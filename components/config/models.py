@@ -15,6 +15,7 @@ from .hooks import Command, Hook
 from .hosts import HostSettings, Role, RuntimeName, Ssh
 from .network import Balancer, EndpointText, Network, Proxy
 from .products import Client, EtcdVersion, KubernetesVersion, SourceOrSources, Sources
+from .workers import Images, KubeletConfig, Registry, Share, Workers, nothing
 
 
 def _cluster_id(text: str) -> str:
@@ -42,6 +43,12 @@ def _schedule(text: str) -> str:
 class Upgrade(Model):
     shutdown_delay_seconds: Annotated[int, Field(ge=0, le=3600), NUMBER] = Field(
         5, description="How long a stopping API server keeps serving while it reports that it is not ready."
+    )
+    max_unavailable: Share = Field(
+        "10%", description="How many workers may be out of service at a time, or which share. At least one may."
+    )
+    drain_timeout_seconds: Annotated[int, Field(ge=1, le=86400), NUMBER] = Field(
+        300, description="How long a worker's pods get to leave it."
     )
 
 
@@ -103,6 +110,14 @@ class Settings(Model):
     )
     backup: Backup = Field(default_factory=Backup, description="Scheduled backups.")
     hooks: tuple[Hook, ...] = Field((), description="Your own commands. On each host they run in this order.")
+    workers: Workers = Field(default_factory=Workers, description="For the hosts with the role `worker`.")
+    kubelet_config: KubeletConfig = Field(
+        default_factory=nothing, description="Merged into every kubelet's KubeletConfiguration; null drops our default."
+    )
+    images: Images = Field(default_factory=Images, description="The images that workers need.")
+    registries: Annotated[tuple[Registry, ...], sorted_by("name")] = Field(
+        (), description="Mirrors, logins and private CAs for pulling images."
+    )
 
     def with_role(self, *roles: Role) -> tuple[HostSettings, ...]:
         """The hosts that have any of these roles."""

@@ -105,6 +105,7 @@ _VERSION_SCHEMA = WithJsonSchema({"type": "string", "pattern": r"^[vV]?\d+\.\d+\
 
 KubernetesVersion = Annotated[Version, PlainValidator(_kubernetes), _AS_STRING, _VERSION_SCHEMA]
 EtcdVersion = Annotated[Version, PlainValidator(_etcd), _AS_STRING, _VERSION_SCHEMA]
+ProgramVersion = Annotated[Version, PlainValidator(lambda value: _exact(value, "2.1.4")), _AS_STRING, _VERSION_SCHEMA]
 Source = Annotated[str, line(_source)]
 FileName = Annotated[str, line(_file_name)]
 
@@ -112,6 +113,9 @@ FileName = Annotated[str, line(_file_name)]
 class Sources(Model):
     kubernetes: Source = Field("release", description="Source of the Kubernetes binaries.", repr=False)
     etcd: Source = Field("release", description="Source of etcd.", repr=False)
+    containerd: Source | None = Field(None, description="Source of containerd, if not that of Kubernetes.", repr=False)
+    runc: Source | None = Field(None, description="Source of runc, likewise.", repr=False)
+    cni_plugins: Source | None = Field(None, description="Source of the CNI plugins, likewise.", repr=False)
 
 
 def _both(value: object) -> object:

@@ -12,9 +12,14 @@ from .owned_flags import objection
 
 # With everything under them, and the folders above them.
 OWNED_PATHS = (
+    "/etc/cni/net.d/10-slipway.conflist",
+    "/etc/containerd/slipway.toml",
     "/etc/kubernetes/admin.conf",
+    "/etc/kubernetes/bootstrap-kubelet.conf",
     "/etc/kubernetes/controller-manager.conf",
     "/etc/kubernetes/encryption.yaml",
+    "/etc/kubernetes/kube-proxy.conf",
+    "/etc/kubernetes/kubelet.conf",
     "/etc/kubernetes/pki/apiserver.*",
     "/etc/kubernetes/pki/apiserver-etcd-client.*",
     "/etc/kubernetes/pki/apiserver-kubelet-client.*",
@@ -28,24 +33,34 @@ OWNED_PATHS = (
     "/etc/kubernetes/pki/signer.*",
     "/etc/kubernetes/scheduler.conf",
     "/etc/kubernetes/super-admin.conf",
+    "/etc/modules-load.d/slipway.conf",
     "/etc/slipway",
+    "/etc/sysctl.d/99-slipway.conf",
+    "/etc/systemd/system/containerd.service",
+    "/etc/systemd/system/containerd.service.d/slipway.conf",
     "/etc/systemd/system/etcd.service",
     "/etc/systemd/system/kube-apiserver.service",
     "/etc/systemd/system/kube-controller-manager.service",
+    "/etc/systemd/system/kube-proxy.service",
     "/etc/systemd/system/kube-scheduler.service",
+    "/etc/systemd/system/kubelet.service",
     "/etc/systemd/system/slipway-backup.service",
     "/etc/systemd/system/slipway-backup.timer",
     "/etc/systemd/system/slipway-haproxy.service",
     "/etc/systemd/system/slipway-keepalived.service",
+    "/etc/systemd/system/slipway-routes.service",
     "/opt/slipway",
     "/var/lib/etcd",
+    "/var/lib/kubelet/client-ca.crt",
+    "/var/lib/kubelet/config.yaml",
+    "/var/lib/kubelet/pki",
     "/var/lib/slipway",
 )
 
 
 def judge(settings: Draft) -> None:
-    ours = (_shared_ssh, _clients, _lifetimes, _certificate_names, _rotation, _flags, _files, _hooks)
-    for rule in (*host_rules.RULES, *ours):
+    others = (_shared_ssh, _clients, _registries, _lifetimes, _certificate_names, _rotation, _flags, _files, _hooks)
+    for rule in (*host_rules.RULES, *others):
         with suppress(Gap):
             rule(settings)
 
@@ -69,6 +84,13 @@ def _shared_ssh(settings: Draft) -> None:
 
 def _clients(settings: Draft) -> None:
     _unique(settings.clients, "name", "links")
+
+
+def _registries(settings: Draft) -> None:
+    _unique(settings.registries, "name")
+    for registry in settings.registries:
+        if len(given := registry.given & {"username", "password"}) == 1:
+            registry.refuse(given.pop(), "a login needs both username and password")
 
 
 def _lifetimes(settings: Draft) -> None:
