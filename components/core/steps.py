@@ -32,6 +32,8 @@ class Step:
     text: str
     action: Action = field(compare=False, repr=False)
     turn: Turn | None = None
+    # The steps that this one runs side by side.
+    parts: tuple["Step", ...] = field(default=(), compare=False, repr=False)
 
     def lines(self) -> list[str]:
         return [f"{self.host.name}: {line}" if self.host else line for line in self.text.splitlines()]
@@ -85,7 +87,8 @@ def side_by_side(plans: Iterable[Sequence[Step]]) -> list[Step]:
 
         await together(map(one, busy))
 
-    return [Step("side by side", None, "\n".join(line for plan in busy for line in describe(plan)), action)]
+    parts = tuple(step for plan in busy for step in plan)
+    return [Step("side by side", None, "\n".join(describe(parts)), action, parts=parts)]
 
 
 def describe(steps: Sequence[Step]) -> list[str]:

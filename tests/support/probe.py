@@ -44,7 +44,7 @@ class Probe:
         began = time.strftime("%T")
         try:
             reply = self._client.post("/api/v1/namespaces/default/configmaps", json={"metadata": {"name": name}})
-        except httpx.HTTPError as error:
+        except (httpx.HTTPError, OSError) as error:
             self.failures.append(f"{began}: {error!r}")
         else:
             if reply.status_code == 201:

@@ -282,13 +282,13 @@ class Stack:
         """A master's own API server, as a superuser."""
         return self.client(self.path(name, "/etc/kubernetes/super-admin.conf").read_text())
 
-    def etcd(self, name, path, body=None):
+    def etcd(self, name, path, body=None, **options):
         """Calls one member's JSON gateway, as in `stack.etcd("m1", "maintenance/status")`."""
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
         context.load_verify_locations(self.path(name, f"{PKI}/etcd/ca.crt"))
         context.load_cert_chain(*(self.path(name, f"{PKI}/etcd/healthcheck-client.{end}") for end in ("crt", "key")))
         address = self.address(name)
-        with _client(f"https://{f'[{address}]' if ':' in address else address}:2379", context) as client:
+        with _client(f"https://{f'[{address}]' if ':' in address else address}:2379", context, **options) as client:
             return client.post(f"/v3/{path}", json=body or {}).raise_for_status().json()
 
     def members(self, name):

@@ -1,0 +1,62 @@
+"""Runs inside the provider or the command. It tells the driver of each plan, and asks before and after each step."""
+
+import asyncio
+import json
+import os
+import re
+import runpy
+
+from pulumi_slipway.core import steps
+from pulumi_slipway.host.host import Host
+
+full_disks = set()
+perform_one, perform_all, open_script = steps.Step.perform, steps._perform, Host.open
+
+
+def name_of(step):
+    """etcd's service is handled by other resources than the rest, so its steps count apart."""
+    of_etcd = step.kind.endswith((" service", " configuration")) and re.search(r"\betcd\b(?!-)", step.text)
+    return [step.kind + (" (etcd)" if of_etcd else ""), step.host and step.host.name]
+
+
+def flattened(plan):
+    return [leaf for step in plan for leaf in (flattened(step.parts) if step.parts else [step])]
+
+
+async def ask(connection, **message):
+    reader, writer = connection
+    writer.write(json.dumps({"pid": os.getpid(), **message}).encode() + b"\n")
+    full_disks.update(json.loads(await reader.readline()))
+
+
+async def connect():
+    return await asyncio.open_connection(os.environ["SOAK_ADDRESS"], int(os.environ["SOAK_PORT"]))
+
+
+async def announced(site, plan):
+    connection = await connect()
+    await ask(connection, plan=list(map(name_of, flattened(plan))))
+    connection[1].close()
+    await perform_all(site, plan)
+
+
+async def watched(step, site):
+    if step.parts or site.run.halted:
+        return await perform_one(step, site)
+    connection = await connect()
+    try:
+        await ask(connection, step=name_of(step))
+        await perform_one(step, site)
+        return await ask(connection)
+    finally:
+        connection[1].close()
+
+
+def limited(host, script):
+    """No file can grow, as on a full disk; this needs no root."""
+    return open_script(host, ("trap '' XFSZ; ulimit -S -f 0\n" if host.settings.name in full_disks else "") + script)
+
+
+steps.Step.perform, steps._perform, Host.open = watched, announced, limited
+if fault := os.environ.get("SOAK_FAULT"):
+    runpy.run_path(fault)

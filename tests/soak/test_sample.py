@@ -1,0 +1,59 @@
+"""A seeded sample of the matrix, and proof that it can fail. `make soak` runs the whole."""
+
+import os
+from pathlib import Path
+from random import Random
+
+import pytest
+
+from tests.soak.chain import chain
+from tests.soak.choosers import AtRandom, Once
+from tests.soak.run import KILLS
+from tests.soak.scenarios import Add, Destroy, Flag, Install, SshStack
+
+SEED = os.environ.get("SOAK_SEED", "1")
+FAULTS = Path(__file__).with_name("faults")
+
+
+@pytest.fixture(scope="module")
+def stack(tmp_path_factory):
+    stack = SshStack(tmp_path_factory.mktemp("stack"), "m1")
+    yield stack
+    stack.close()
+
+
+def test_a_first_install_that_was_killed_can_be_destroyed(stack):
+    with pytest.raises(InterruptedError):
+        chain(stack, Install(), Once(stack, Random(SEED), "after", "await quorum", ["kill engine"]), tell=give_up)
+    assert stack.pids()
+    stack.destroy()
+    assert not stack.pids() and list(stack.path("m1").glob("var/lib/slipway/aside/*/var/lib/etcd/member"))
+
+
+def give_up(_):
+    raise InterruptedError
+
+
+@pytest.mark.parametrize("scenario", [Install(), Add("e1", "e2")], ids=["install", "add"])
+def test_random_stops(stack, scenario):
+    chooser = AtRandom(stack, Random(f"{SEED} {scenario.name}"), 3, (*KILLS, "ctrl-c", "cut"), chance=0.3)
+    assert chain(stack, scenario, chooser)
+
+
+@pytest.mark.parametrize(
+    ("fault", "scenario", "where", "finding"),
+    [
+        ("write_in_place", Flag(), ("before", "define service", ["full disk"]), "is half written"),
+        ("forgotten_restart", Flag(), ("after", "define service"), "owes a restart"),
+        ("join_without_looking", Add("e3"), ("after", "add learner"), "Peer URLs already exists"),
+    ],
+    ids=lambda value: value if isinstance(value, str) and "_" in value else "",
+)
+def test_a_planted_fault_is_caught(stack, fault, scenario, where, finding):
+    with pytest.raises(AssertionError, match=finding):
+        chain(stack, scenario, Once(stack, Random(SEED), *where), fault=FAULTS / f"{fault}.py")
+    stack.up()
+
+
+def test_destroy_after_a_power_cut(stack):
+    assert chain(stack, Destroy(), Once(stack, Random(SEED), "before", "move data aside", ["power"]))
