@@ -7,15 +7,17 @@ import typer
 from ..errors import SlipwayError
 from .backup import backup
 from .check import check
+from .defrag import defrag
 from .kubeconfig import kubeconfig
 from .new import new
+from .restore import restore
 
 app = typer.Typer(
     help="Highly available Kubernetes on your own Linux hosts. `pulumi up` installs it; these commands do the rest.",
     no_args_is_help=True,
     pretty_exceptions_enable=False,
 )
-for command in (check, new, backup, kubeconfig):
+for command in (check, new, backup, restore, defrag, kubeconfig):
     app.command()(command)
 
 

@@ -1,6 +1,7 @@
 """Founding etcd, from nothing or from restored data. The intent is recorded first, and any run finishes it."""
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 from ..config import HostSettings
 from ..core import daemons, layout, versions
@@ -17,10 +18,14 @@ from .observe import Cluster, ask
 FINISH_RESTORE = "Finish it with: slipway restore FILE"
 
 
-def intend(founding: Founding) -> Step:
+def intend(founding: Founding, **also: Any) -> Step:
+    """`also` are changes to the record that must not be seen without it."""
+
     def change(record: Record) -> Record:
         former = (record.founding.cluster_id,) if record.founding else ()
-        return record.but(founding=founding, voters=founding.founders, former_etcd=(*record.former_etcd, *former))
+        return record.but(
+            founding=founding, voters=founding.founders, former_etcd=(*record.former_etcd, *former), **also
+        )
 
     text = "record the restore on the hosts" if founding.snapshot else "record etcd's founders on the hosts"
     return Step("record founding", None, text, lambda site: site.save(change))
@@ -66,9 +71,8 @@ def _is_founded(view: View, founding: Founding, host: HostSettings) -> bool:
 
 
 def _unswapped(view: View, founding: Founding) -> bool:
-    return any(
-        view.facts(host).staged for host in view.visible(view.enrolled("etcd")) if host.address in founding.founders
-    )
+    waiting = (host for host in view.visible(view.enrolled("etcd")) if not _is_founded(view, founding, host))
+    return any((staged := view.facts(host).staged) and staged.cluster == founding.cluster_id for host in waiting)
 
 
 def _stop_the_old(view: View, founding: Founding) -> list[Step]:

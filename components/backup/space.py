@@ -1,0 +1,108 @@
+"""etcd's quota, and the steps that win space back. No health gate is among them: a full etcd is not healthy."""
+
+import asyncio
+from collections.abc import Callable
+
+from ..config import HostSettings, Settings
+from ..core import flags, layout
+from ..core.site import Site
+from ..core.steps import Explained, Step
+from ..core.view import View
+from ..errors import Refusal, SlipwayError
+from ..etcd.api import Alarm, Etcd
+from ..etcd.observe import Cluster, api, ask, observe
+from .taking import MIB
+
+NO_SPACE = "NOSPACE"
+_DEFAULT_QUOTA = 2 << 30
+_SPARE = 64 * MIB
+_COMMIT_SECONDS = 0.5
+
+
+def quota(settings: Settings) -> int | None:
+    """None if the operator has turned it off."""
+    text = next(reversed(flags.values(settings.flags.etcd.get("quota-backend-bytes"))), "0")
+    number = int(text) if text.removeprefix("-").isdecimal() else 0
+    return None if number < 0 else number or _DEFAULT_QUOTA
+
+
+def plan(view: View, cluster: Cluster) -> list[Step]:
+    """To be done once, since there is always history to drop. A member pauses for it, so the leader goes last."""
+    if cluster.leader is None:
+        raise Refusal(["etcd has no leader, and compacting needs a quorum. Get one first; see: slipway status"])
+    hosts = {host.address: host for host in view.record.roster}
+    voters = [address for address in cluster.voters() if cluster.is_up(address)]
+    return [
+        Step("compact history", None, "drop etcd's history before the current revision", _compact),
+        *(_defragment(hosts[address]) for address in reversed(voters)),
+        Step("clear alarm", None, f"clear the alarm {NO_SPACE}, if it is raised", _clear),
+    ]
+
+
+async def _leader(site: Site) -> tuple[Etcd, Cluster]:
+    view = await site.view()
+    cluster = await ask(site, view)
+    if cluster.leader is None:
+        raise SlipwayError("etcd has no leader. Run again.")
+    return await api(site, view, cluster.voters()[0]), cluster
+
+
+async def _compact(site: Site) -> None:
+    etcd, _ = await _leader(site)
+    await etcd.compact((await etcd.status()).revision)
+
+
+def _defragment(host: HostSettings) -> Step:
+    async def action(site: Site) -> None:
+        view = await site.fresh()
+        etcd = await Etcd.at(site, view, host)
+        await _await_compaction(etcd)
+        before, free = await etcd.status(), (await site.facts(host)).system.disks[layout.DATA].free
+        # It writes a copy, and exits if that fails.
+        if free < (needed := before.size_in_use + _SPARE):
+            raise SlipwayError(f"{layout.DATA} has {free // MIB} MiB free, and it needs {needed // MIB} MiB there.")
+        await etcd.defragment()
+        after = await etcd.status()
+        site.voice.progress(f"{host.name}: from {before.size / MIB:.1f} MiB to {after.size / MIB:.1f} MiB")
+
+    return Step("defragment member", host, "defragment its database", action)
+
+
+async def _await_compaction(etcd: Etcd) -> None:
+    """Each member compacts in the background, and tells only by what is in use. What it has yet to drop would stay."""
+    await etcd.read()
+    in_use = (await etcd.status()).size_in_use
+    while True:
+        await asyncio.sleep(_COMMIT_SECONDS)
+        before, in_use = in_use, (await etcd.status()).size_in_use
+        if in_use >= before:
+            return
+
+
+async def _clear(site: Site) -> None:
+    (etcd, cluster), limit = await _leader(site), quota(site.settings)
+    size = max(status.size for status in cluster.statuses.values())
+    if limit and size >= limit:
+        raise Explained(
+            f"etcd still takes {size / MIB:.1f} MiB, and its quota is {limit / MIB:.1f} MiB. "
+            "Raise slipway:flags.etcd.quota-backend-bytes, run pulumi up, and then this again."
+        )
+    await _disarm(etcd, lambda alarm: alarm.name == NO_SPACE)
+
+
+async def inherited_alarms(site: Site) -> list[Step]:
+    """A snapshot holds the alarms of the members that it came from, and they would block every write."""
+    _, cluster = await observe(site)
+    members = {member.id for member in cluster.members or ()}
+    etcd, _ = await _leader(site)
+
+    def inherited(alarm: Alarm) -> bool:
+        return alarm.member not in members
+
+    step = Step("clear alarm", None, "clear the alarms that came with the backup", lambda _: _disarm(etcd, inherited))
+    return [step] if any(map(inherited, await etcd.alarms())) else []
+
+
+async def _disarm(etcd: Etcd, which: Callable[[Alarm], bool]) -> None:
+    for alarm in filter(which, await etcd.alarms()):
+        await etcd.disarm(alarm)

@@ -1,0 +1,27 @@
+"""`slipway restore`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from .options import StackName, Yes
+
+
+def restore(
+    file: Annotated[Path, typer.Argument(help="From slipway backup, the schedule or an upgrade.", readable=False)],
+    from_cluster: Annotated[
+        str | None, typer.Option(metavar="ID", help="The backup's cluster, if it is not this stack's.")
+    ] = None,
+    stack: StackName = None,
+    yes: Yes = False,
+) -> None:
+    """Replace etcd's data with a backup's, on the hosts that the stack lists now."""
+    from ..backup.format import Backup
+    from .restoring import Restore
+    from .session import work
+    from .stack import open_stack
+
+    backup = Backup.read(file)
+    job = Restore.of(open_stack(stack), backup, from_cluster)
+    print(work(job.stack, "restore", lambda site: job.run(site, yes)))
