@@ -26,6 +26,8 @@ from ..errors import Refusal, SlipwayError
 FORMAT = 1
 FIRST_LINE = f"slipway-backup {FORMAT}"
 ENDING = ".backup"
+# Of a backup on a host that has left the cluster.
+KEYLESS = ".keyless"
 STAMP = "%Y%m%dT%H%M%SZ"
 _CHUNK = 1 << 19
 _DIGEST = 32
@@ -70,7 +72,10 @@ class Header(Part):
 def taken(path: str) -> datetime | None:
     """When a backup on a host was made, by its name."""
     found = re.search(rf"-(\d{{8}}T\d{{6}}Z)[^/]*{re.escape(ENDING)}$", path)
-    return datetime.fromisoformat(found[1]) if found else None
+    try:
+        return datetime.fromisoformat(found[1]) if found else None
+    except ValueError:
+        return None
 
 
 class Checksum:
@@ -99,11 +104,13 @@ async def checked(snapshot: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
         raise SlipwayError(f"the snapshot did not arrive whole: it ended after {checksum.size:,} bytes")
 
 
-# The same check in a shell, of the backup at the path $1.
-IS_WHOLE = (
-    'is_whole() { [ "$(tail -n +4 -- "$1" | head -c -32 | sha256sum)" = '
-    """"$(tail -c 32 -- "$1" | od -An -v -tx1 | tr -d ' \\n')  -" ]; }"""
-)
+# For a shell: the first three lines for the JSON in $1, and the check of the backup at the path $1.
+FUNCTIONS = rf"""header_lines() {{
+  printf '%s\n' '{FIRST_LINE}' "$1" "$(printf '%s\n' "$1" | sha256sum | head -c 64)"
+}}
+is_whole() {{
+  [ "$(tail -n +4 "$1" | head -c -32 | sha256sum)" = "$(tail -c 32 "$1" | od -An -v -tx1 | tr -d ' \n')  -" ]
+}}"""
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ from ..etcd.observe import Cluster, ask, observe
 from ..host import files
 from ..host.host import label, lines, quoted
 from . import taking
-from .format import ENDING, IS_WHOLE, STAMP, taken
+from .format import ENDING, FUNCTIONS, STAMP, taken
 from .taking import MIB, RESERVE
 
 KEEP = 3
@@ -137,7 +137,7 @@ def _take(view: View, host: HostSettings) -> Step:
             files.make_folders(host, [layout.SNAPSHOTS]),
             files.removed_on_exit(host, [draft]),
             f"cat >{quoted(host, draft)}",
-            IS_WHOLE,
+            FUNCTIONS,
             f"is_whole {quoted(host, draft)} || {{ echo 'the snapshot did not arrive whole' >&2; exit 1; }}",
             f"sync -- {quoted(host, draft)}; mv -T -- {quoted(host, draft, path)}",
             f"sync -- {quoted(host, layout.SNAPSHOTS)}",
