@@ -68,6 +68,8 @@ class Record(Document):
     # By address, the serial of each master's certificate for etcd; it is revoked if the master is removed unreached.
     etcd_clients: dict[str, int] = {}  # noqa: RUF012
     revoked: tuple[int, ...] = ()
+    # The addresses of the hosts that runs leave alone, and count as down.
+    maintenance: tuple[str, ...] = ()
     destroying: bool = False
 
     def but(self, **changes: Any) -> Self:

@@ -39,6 +39,8 @@ class Run:
     saved: Record | None = None
     # Once set, no further step begins.
     halted: str | None = None
+    # What failed on single hosts, and did not stop the others. The run ends by saying it.
+    unfinished: list[str] = field(default_factory=list)
     turns: defaultdict[str, Turns] = field(default_factory=lambda: defaultdict(Turns))
     locks: dict[str, Lock] = field(default_factory=dict)
     locking: asyncio.Lock = field(default_factory=asyncio.Lock)
@@ -76,7 +78,7 @@ class Site:
         # A host on the roster may have a newer record, with more hosts.
         while view.stored and any(host.address not in view.seen for host in view.stored.roster):
             view = await self._widened(view, view.stored.roster, addresses)
-        return view
+        return view.without_maintenance()
 
     async def _widened(self, view: View, hosts: Iterable[HostSettings], about: set[str]) -> View:
         new = [host for host in hosts if host.address not in view.seen]

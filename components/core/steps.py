@@ -100,7 +100,7 @@ async def converge(site: Site, plan: Callable[[], Awaitable[Sequence[Step]]]) ->
     tried: Counter[tuple[str, ...]] = Counter()
     async with contextlib.AsyncExitStack() as held:
         try:
-            has_turn = False
+            has_turn, lost = False, None
             while steps := await plan():
                 if (turn := steps[0].turn) and not has_turn:
                     site.voice.progress("waiting for its turn")
@@ -110,20 +110,22 @@ async def converge(site: Site, plan: Callable[[], Awaitable[Sequence[Step]]]) ->
                     continue
                 tried[lines := tuple(describe(steps))] += 1
                 if tried[lines] > _ATTEMPTS:
-                    raise SlipwayError(
-                        f"{lines[0]}: this is still to do after {_ATTEMPTS} attempts. Something undoes it."
-                    )
-                await _perform(site, steps if has_turn else list(takewhile(lambda step: not step.turn, steps)))
+                    why = f"The link keeps failing: {lost}" if lost else "Something undoes it."
+                    raise SlipwayError(f"{lines[0]}: this is still to do after {_ATTEMPTS} attempts. {why}")
+                try:
+                    lost = None
+                    await _perform(site, steps if has_turn else list(takewhile(lambda step: not step.turn, steps)))
+                except Unreachable as error:
+                    lost = str(error)
         except SlipwayError:
             site.run.halted = site.run.halted or "another step failed"
             raise
 
 
 async def _perform(site: Site, steps: Sequence[Step]) -> None:
-    with contextlib.suppress(Unreachable):
-        for step in steps:
-            await site.relock()
-            await step.perform(site)
+    for step in steps:
+        await site.relock()
+        await step.perform(site)
 
 
 async def until(seconds: float, obstacle: Callable[[], Awaitable[str | None]]) -> str | None:

@@ -1,7 +1,7 @@
 """The whole picture that a plan is made from: what is asked, the keys, and what was seen. No I/O."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import cached_property
 
@@ -11,6 +11,9 @@ from . import layout
 from .facts import Blind, Facts
 from .keyring import KINDS, Identity, Key, Keyring, Kind, asked
 from .record import Record, Stance
+
+# The network settings that can't change once installed.
+FIXED = {"services", "pods", "dns_domain"}
 
 
 @dataclass(frozen=True)
@@ -42,6 +45,18 @@ class View:
         marker = self.facts(host).marker if self.sees(host) else None
         return marker is not None and (marker.cluster, marker.address) == (self.cluster, host.address)
 
+    def in_maintenance(self, host: HostSettings) -> bool:
+        return self.stored is not None and host.address in self.stored.maintenance
+
+    def without_maintenance(self) -> "View":
+        """As if the hosts in maintenance were down."""
+        away = {
+            host.address: Blind(f"it is in maintenance, until: slipway maintenance end {host.name}", down=True)
+            for host in (self.stored.roster if self.stored else ())
+            if self.in_maintenance(host)
+        }
+        return replace(self, seen={**self.seen, **away}, saved=self.stored) if away else self
+
     def runtime(self, host: HostSettings) -> str:
         return host.runtime or self.settings.runtime
 
@@ -71,7 +86,7 @@ class View:
         record = self.stored or Record(
             cluster=self.cluster,
             owner=owner,
-            network=self.settings.network.model_dump(),
+            network=self.settings.network.model_dump(include=FIXED),
             endpoints=(),
             stances={kind: self._at_once(kind) for kind in KINDS},
         )

@@ -84,7 +84,8 @@ def _strike_off(view: View, cluster: Cluster, busy: bool) -> list[Step]:
 
     def change(record: Record) -> Record:
         revoked = (record.etcd_clients[host.address] for host in unreached if host.address in record.etcd_clients)
-        return record.but(roster=roster, voters=voters, revoked=(*record.revoked, *revoked))
+        maintenance = tuple(address for address in record.maintenance if address in view.listed)
+        return record.but(roster=roster, voters=voters, revoked=(*record.revoked, *revoked), maintenance=maintenance)
 
     async def action(site: Site) -> None:
         await site.save(change)
@@ -102,6 +103,7 @@ def _left_on(host: HostSettings) -> str:
     left = {
         "etcd": f"its data in {layout.DATA}, which etcd will not let back in",
         "master": f"the cluster's keys in {layout.KUBERNETES} and {layout.STATE}; etcd now turns its API server away",
+        "worker": "its kubelet and its pods, and a certificate with which it can register again",
         "balancer": "haproxy and keepalived, which would claim the virtual IP",
         "client": f"the clients in {layout.CLIENTS}",
     }

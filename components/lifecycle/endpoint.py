@@ -26,7 +26,7 @@ class Endpoint(Resource):
 
     async def plan(self) -> list[Step]:
         view = await self.site.view()
-        return plan(view, await obstacle(self.site, view))
+        return plan(view, await obstacle(self.site, view), self.site.run.unfinished)
 
     async def outputs(self) -> Outputs:
         view, settings = await self.site.view(), self.site.settings
@@ -38,15 +38,20 @@ class Endpoint(Resource):
         }
 
 
-def plan(view: View, found: str | None) -> list[Step]:
+def plan(view: View, found: str | None, unfinished: Sequence[str] = ()) -> list[Step]:
     steps = _note_etcd_clients(view)
+    down = [host for host in view.settings.hosts if not view.sees(host) and not view.in_maintenance(host)]
     if found:
         steps.append(Step("check endpoint", None, f"check that {view.endpoint} serves the API ({found})", _check))
+    if unfinished:
+        # The old endpoint stays in the certificates, since a worker that failed may still use it.
+        report = Step("report hosts", None, "list the hosts that failed", lambda site: _report(view, down, unfinished))
+        return [*steps, report]
     if old := view.record.endpoints[1:]:
         steps.append(
             Step("retire endpoint", None, f"take the old endpoint {', '.join(old)} out of the certificates", _retire)
         )
-    if down := [host for host in view.settings.hosts if not view.sees(host)]:
+    if down:
         text = "\n".join(
             f"{host.name}: can't be checked, since it is down; the run will end by saying so" for host in down
         )
@@ -79,11 +84,10 @@ async def _retire(site: Site) -> None:
     await together(HostCertificates(site, host.name).apply() for host in site.settings.with_role("master"))
 
 
-async def _report(view: View, down: Sequence[HostSettings]) -> None:
+async def _report(view: View, down: Sequence[HostSettings], unfinished: Sequence[str] = ()) -> None:
     reasons = (f"{label(host)}: {seen.reason}" for host in down if isinstance(seen := view.seen[host.address], Blind))
-    raise Explained(
-        "\n".join([*reasons, "Everything else is done. Bring it back or remove it from the list, and run again."])
-    )
+    advice = f"{'Bring it back' if down else 'Mend it'} or remove it from the list, and run again."
+    raise Explained("\n".join([*unfinished, *reasons, f"Everything else is done. {advice}"]))
 
 
 async def obstacle(site: Site, view: View) -> str | None:

@@ -7,7 +7,7 @@ from ..certificates import x509
 from ..config import Version
 from ..core import layout, versions
 from ..core.keyring import KINDS, asked
-from ..core.view import View
+from ..core.view import FIXED, View
 from ..host.host import label
 
 # By minor version of etcd, the patch that all members need before any moves to the next minor.
@@ -45,7 +45,7 @@ def version_step(
 
 
 def _network(view: View) -> Iterator[str]:
-    for name, wanted in view.settings.network.model_dump().items():
+    for name, wanted in view.settings.network.model_dump(include=FIXED).items():
         if view.record.network.get(name, wanted) != wanted:
             yield (
                 f"slipway:network.{name}: is {wanted}, but is fixed once installed. "
@@ -85,6 +85,8 @@ def _absent(view: View) -> Iterator[str]:
 
 
 def warnings(view: View) -> Iterator[str]:
+    for host in filter(view.in_maintenance, view.settings.hosts):
+        yield f"{label(host)}: is left alone and counts as down, until: slipway maintenance end {host.name}"
     end = view.goal("authority").expires
     if end - view.now < _AUTHORITY_WARNING:
         yield (

@@ -16,7 +16,7 @@ from ..host import https
 class Rejected(SlipwayError):
     def __init__(self, status: int, text: str) -> None:
         super().__init__(f"the API server answered {status}: {text}")
-        self.status = status
+        self.status, self.text = status, text
 
 
 @dataclass(frozen=True)
@@ -31,8 +31,14 @@ class Api:
 
     async def get(self, path: str) -> Any:
         """None if there is no such object."""
+        return await self._if_there("GET", path)
+
+    async def delete(self, path: str) -> None:
+        await self._if_there("DELETE", path)
+
+    async def _if_there(self, method: str, path: str) -> Any:
         try:
-            return await self.call("GET", path)
+            return await self.call(method, path)
         except Rejected as error:
             if error.status != 404:
                 raise

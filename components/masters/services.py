@@ -137,6 +137,9 @@ def _api_server(view: View, host: HostSettings) -> Flags:
         "tls-sni-cert-key": [f"{rooted(host, crt(n))},{rooted(host, key(n))}:{','.join(names)}" for n, names in named],
         "authorization-mode": "Node,RBAC",
         "enable-admission-plugins": "NodeRestriction",
+        "enable-bootstrap-token-auth": "true",
+        # Webhooks and aggregated APIs by their pods' addresses, since a master has no kube-proxy.
+        "enable-aggregator-routing": "true",
         "allow-privileged": "true",
         "encryption-provider-config": Path(layout.ENCRYPTION),
         "etcd-servers": ",".join(sorted(layout.url(h.address, layout.CLIENT_PORT) for h in settings.with_role("etcd"))),
@@ -175,6 +178,7 @@ def _controller_manager(view: View, host: HostSettings) -> Flags:
     contained = view.runtime(host) == "container"
     return {
         "cluster-name": "kubernetes",
+        "controllers": "*,bootstrapsigner,tokencleaner",
         "root-ca-file": Path(crt("ca")),
         "cluster-signing-cert-file": Path(crt(catalogue.SIGNER)),
         "cluster-signing-key-file": Path(key(catalogue.SIGNER)),

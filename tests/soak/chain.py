@@ -2,6 +2,8 @@
 
 import copy
 
+from tests.support.stack import gist
+
 from .choosers import Once
 from .guarantees import Guarantees
 from .run import Run
@@ -25,7 +27,7 @@ def chain(stack, scenario, chooser, tell=print, fault=None, second_thoughts=None
             stops.extend(one.stops)
             guarantees.whole_files()
             survivable = all(stop.way == "cut" for _, stop in one.stops)
-            assert succeeded or one.stops, f"it does not converge:\n{one.said}"
+            assert succeeded or one.stops, f"it does not converge:\n{gist(one.said)}"
             return not (succeeded and survivable)
 
         if second_thoughts and scenario.second_thoughts_after:

@@ -46,6 +46,11 @@ def eventually(check, seconds=60):
     return found
 
 
+def gist(text):
+    """A run's diagnostics, without its progress and its outputs."""
+    return text.rpartition("Diagnostics:")[2].partition("\nOutputs:")[0][-4000:]
+
+
 def is_alive(pid):
     try:
         fields = Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2].split()
@@ -169,7 +174,7 @@ class Stack:
         """All that it printed. `ok` is whether it must succeed or must fail; None takes either."""
         process = self.start(*command, **more)
         text = self.finish(process)
-        assert ok is None or ok == (process.returncode == 0), f"{command} gave {process.returncode}:\n{text}"
+        assert ok is None or ok == (process.returncode == 0), f"{command} gave {process.returncode}:\n{gist(text)}"
         return text
 
     @staticmethod
