@@ -82,6 +82,8 @@ class Daemon:
     # Configuration that is rolled back with the definition.
     own_files: Sequence[File] = ()
     seconds: float = 300
+    # Services that exit if this one is away for long. Under a `root`, nothing else would start them again.
+    dependents: Sequence[str] = ()
 
     @property
     def name(self) -> str:
@@ -247,6 +249,9 @@ class Daemon:
             await self._write(site, old)
             await site.host(self.host).run(self._manager.restart(self.name), seconds=self.service.stop_seconds + 120)
             left = await self.obstacle(site, self.seconds)
+            for name in self.dependents:
+                if self.facts.service(name).running:
+                    await site.host(self.host).run(self._manager.start(name))
         except SlipwayError as error:
             left = f"could not be put back: {error}"
         outcome = f"but even so it {left}" if left else "and it is ready again"

@@ -57,9 +57,9 @@ def daemons(view: View, host: HostSettings, builds: Mapping[str, Build]) -> list
         paths = sorted([*named[program.name], *(indirect if is_api or named[program.name] else [])])
         service = _service(view, host, program, builds[program.name], paths)
         readiness = api.readiness(view, host) if is_api else listening(host, layout.PORTS[program.name][0])
-        found.append(
-            Daemon(host, view.facts(host), service, readiness, expected, [f for f in theirs if f.path in paths])
-        )
+        own = [file for file in theirs if file.path in paths]
+        dependents = [other.name for other in programs[1:] if is_api]
+        found.append(Daemon(host, view.facts(host), service, readiness, expected, own, dependents=dependents))
     return found
 
 

@@ -1,6 +1,7 @@
 """Changes that restart the masters, under a stream of writes through haproxy."""
 
 import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -65,9 +66,7 @@ def test_a_minor_upgrade(stack, probe):
     assert watch.most_unready == 1
     for seen in watch.versions:
         assert all(seen[name, service] <= seen.get((name, API), "9") for name, service in seen if service[:4] == "kube")
-    assert flag(stack, "m2", SCHEDULER, "kubeconfig") and stack.address("m2") in (
-        stack.path("m2", "/etc/kubernetes/scheduler.conf").read_text()
-    )
+    assert f"server: https://{stack.address('m2')}:" in Path(flag(stack, "m2", SCHEDULER, "kubeconfig")).read_text()
     assert any(list(stack.path(name, "/var/lib/slipway/snapshots").glob("before-*")) for name in MASTERS)
     stack.settled()
 
@@ -82,7 +81,7 @@ def test_what_keeps_a_master_from_starting_is_rolled_back(stack, probe, bad):
     said = stack.up(ok=False)
     assert ("unknown flag: --no-such-flag" if bad == "flag" else "audit") in said.partition("Its log says")[2]
     assert "rolled back to its last ready configuration, and it is ready again" in said
-    assert [service for _, service in restarted(before, stack.pids())] == [API]
+    assert len({name for name, _ in restarted(before, stack.pids())}) == 1 and stack.pids().keys() == before.keys()
     assert all(stack.api(name).get("/readyz").status_code == 200 for name in MASTERS)
 
     before = stack.pids()
