@@ -8,16 +8,19 @@ from ..errors import SlipwayError
 from .backup import backup
 from .check import check
 from .defrag import defrag
+from .gather import gather
 from .kubeconfig import kubeconfig
 from .new import new
 from .restore import restore
+from .resume import resume
+from .status import status
 
 app = typer.Typer(
     help="Highly available Kubernetes on your own Linux hosts. `pulumi up` installs it; these commands do the rest.",
     no_args_is_help=True,
     pretty_exceptions_enable=False,
 )
-for command in (check, new, backup, restore, defrag, kubeconfig):
+for command in (check, new, status, gather, resume, backup, restore, defrag, kubeconfig):
     app.command()(command)
 
 

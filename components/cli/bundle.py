@@ -1,0 +1,126 @@
+"""What `slipway gather` collects. Only what is named here is read, and all of it passes the redactor."""
+
+import io
+import json
+import tarfile
+import time
+from collections.abc import Iterator
+from dataclasses import asdict
+from typing import IO, Any
+
+from ..backup import schedule
+from ..certificates import kubeconfig, x509
+from ..config import HostSettings
+from ..config.masking import masked
+from ..core import layout
+from ..core.facts import Blind, Facts
+from ..core.site import Site, together
+from ..errors import SlipwayError
+from ..host.host import quoted
+from ..host.services import manager
+from ..workspace.layout import read_yaml
+from .diagnosis import diagnose, every_host, services_of
+from .examination import Seen, examine
+from .redaction import Redactor, encrypted_values, texts
+from .stack import Stack
+from .table import render
+
+_LOG_LINES = 5000
+_HOSTS_AT_ONCE = 16
+
+
+class Bundle:
+    def __init__(self, archive: tarfile.TarFile, redactor: Redactor) -> None:
+        self._archive, self._redactor = archive, redactor
+
+    def text(self, name: str, text: str | bytes) -> None:
+        self._add(name, self._redactor(text if isinstance(text, str) else text.decode(errors="replace")))
+
+    def json(self, name: str, data: Any) -> None:
+        self._add(name, json.dumps(self._redactor.data(data), indent=2, default=str) + "\n")
+
+    def _add(self, name: str, text: str) -> None:
+        content, entry = text.encode(errors="replace"), tarfile.TarInfo(f"slipway-gather/{name}")
+        entry.size, entry.mtime, entry.mode = len(content), int(time.time()), 0o600
+        self._archive.addfile(entry, io.BytesIO(content))
+
+
+async def write(stack: Stack, site: Site, file: IO[bytes]) -> None:
+    seen = await examine(stack, site)
+    view, report = seen.view, diagnose(stack.name, len(stack.pending), seen)
+    with tarfile.open(fileobj=file, mode="w:gz", compresslevel=6) as archive:
+        bundle = Bundle(archive, Redactor.of(view.settings, view.keyring, _encrypted(stack)))
+        bundle.text("status.txt", render(report))
+        bundle.json("status.json", report.model_dump(mode="json"))
+        bundle.json("settings.json", masked(view.settings))
+        bundle.json("etcd-members.json", _members(seen))
+        hosts = every_host(view)
+        for first in range(0, len(hosts), _HOSTS_AT_ONCE):
+            await together(_host(site, seen, host, bundle) for host in hosts[first:][:_HOSTS_AT_ONCE])
+
+
+def _encrypted(stack: Stack) -> set[str]:
+    """A program of one's own does not say which of its flags are secret, so all are taken to be."""
+    given = encrypted_values(stack.config, read_yaml(stack.engine.workspace.stack_file(stack.name)))
+    return given if "slipway:hosts" in stack.config else given | set(texts(stack.settings.flags.model_dump()))
+
+
+def _members(seen: Seen) -> dict[str, object]:
+    cluster = seen.cluster
+    return {
+        "members": cluster.members and [{**asdict(member), "id": f"{member.id:x}"} for member in cluster.members],
+        "statuses": {address: {**asdict(s), "version": str(s.version)} for address, s in cluster.statuses.items()},
+        "silent": cluster.silent,
+    }
+
+
+async def _host(site: Site, seen: Seen, host: HostSettings, bundle: Bundle) -> None:
+    facts, services = seen.view.seen[host.address], manager(host)
+    if isinstance(facts, Blind):
+        bundle.text(f"{host.name}/unreachable.txt", facts.reason + "\n")
+        site.voice.warn(f"{host.name} is left out: {facts.reason}")
+        return
+    names = services_of(seen.view, host)
+    definitions = {f"{name}.{'sh' if host.root else 'service'}": services.definition_path(name) for name in names}
+    others = (layout.MARKER, layout.RECORD, schedule.SERVICE, schedule.TIMER, *facts.files.under(layout.BALANCER))
+    for name, path in (definitions | {path.rpartition("/")[2]: path for path in others}).items():
+        if (content := facts.files.content(path)) and not name.endswith((".key", ".pem")):
+            bundle.text(f"{host.name}/{name}", content)
+    bundle.json(f"{host.name}/certificates.json", dict(_certificates(facts)))
+    bundle.text(f"{host.name}/files.txt", _listing(facts))
+    logs = [*names, *([schedule.UNIT] if facts.has(schedule.TIMER) else [])]
+    scripts = {"system.txt": _system(host), **{f"{name}.log": services.log(name, _LOG_LINES) for name in logs}}
+    for name, script in scripts.items():
+        try:
+            bundle.text(f"{host.name}/{name}", await site.host(host).run(script))
+        except SlipwayError as error:
+            bundle.text(f"{host.name}/{name}.failed", f"{error}\n")
+
+
+def _certificates(facts: Facts) -> Iterator[tuple[str, list[dict[str, object]]]]:
+    for path in facts.files.under(layout.KUBERNETES):
+        text = (facts.files.content(path) or b"").decode(errors="replace")
+        if path.endswith((".crt", ".conf")):
+            chain = x509.certificates(kubeconfig.pair_in(text).certificate if path.endswith(".conf") else text)
+            yield path, list(map(_metadata, chain))
+
+
+def _metadata(certificate: x509.Certificate) -> dict[str, object]:
+    return {
+        "subject": certificate.subject.rfc4514_string(),
+        "issuer": certificate.issuer.rfc4514_string(),
+        "serial": f"{certificate.serial_number:x}",
+        "names": sorted(x509.subject_of(certificate).names),
+        "notBefore": certificate.not_valid_before_utc,
+        "notAfter": certificate.not_valid_after_utc,
+    }
+
+
+def _listing(facts: Facts) -> str:
+    entries = sorted(facts.files.entries.items())
+    return "".join(f"{entry.mode:04o} {entry.owner} {entry.size:>10} {path}\n" for path, entry in entries)
+
+
+def _system(host: HostSettings) -> str:
+    disks = quoted(host, layout.DATA, layout.STATE, layout.SERVERS)
+    return f"date -u; uname -a; cat /etc/os-release /proc/loadavg /proc/meminfo || :; df -h {disks} 2>/dev/null || :"

@@ -1,0 +1,170 @@
+"""From what was seen to the report, with what to do about anything wrong. Pure."""
+
+from collections.abc import Iterator, Mapping
+from datetime import datetime
+
+from ..backup import schedule, snapshot, space
+from ..certificates import placement
+from ..config import HostSettings, warnings
+from ..core import layout
+from ..core.daemons import running_version
+from ..core.facts import Blind
+from ..core.view import View
+from ..etcd.api import Status
+from ..etcd.founding import FINISH_RESTORE
+from ..host.host import label
+from . import report
+from .examination import Seen
+from .report import Report
+
+# etcd itself turns writes away at 5,000.
+_FAR_BEHIND = 1000
+_LITTLE_ROOM = 0.1
+
+
+def diagnose(stack: str, pending: int, seen: Seen) -> Report:
+    """`pending` is the number of operations that the state has as begun."""
+    view = seen.view
+    expiries = placement.expiries(view) if seen.whole else {}
+    hosts = {host: _host(seen, host, expiries) for host in every_host(view)}
+    problems = [
+        *(found for host, row in hosts.items() if host.address in view.listed for found in _of_host(seen, host, row)),
+        *(_of_cluster(seen) if seen.whole else ()),
+        *seen.refusals,
+    ]
+    if seen.drift and not problems:
+        problems.append("The cluster is not as the settings ask. To see the plan: pulumi preview; then: pulumi up")
+    notes = [*seen.warnings, *warnings(view.settings), *_cautions(hosts)]
+    if pending and not seen.run:
+        notes.append(f"The state has {pending} operations that a run began and never ended. Run: slipway resume")
+    named = tuple(f"{host.name}: " for host in hosts)
+    return Report(
+        stack=stack,
+        cluster=view.cluster if view.identity.keyring.keys or view.stored else None,
+        healthy=not problems,
+        hosts=tuple(hosts.values()),
+        endpoint=report.Endpoint(address=str(view.endpoint), problem=seen.endpoint) if seen.whole else None,
+        drift=tuple(line for line in seen.drift if not line.startswith(named)),
+        run=seen.run,
+        problems=tuple(dict.fromkeys(problems)),
+        warnings=tuple(notes),
+    )
+
+
+def every_host(view: View) -> list[HostSettings]:
+    """The listed ones, and then those that have yet to be removed."""
+    roster = view.stored.roster if view.stored else ()
+    return [*view.settings.hosts, *(host for host in roster if host.address not in view.listed)]
+
+
+def _host(seen: Seen, host: HostSettings, expiries: Mapping[str, datetime]) -> report.Host:
+    view, prefix = seen.view, f"{host.name}: "
+    row = report.Host(
+        name=host.name,
+        address=host.address,
+        roles=host.roles,
+        reachable=view.sees(host),
+        etcd=_member(seen, host) if "etcd" in host.roles and seen.whole else None,
+        drift=tuple(line.removeprefix(prefix) for line in seen.drift if line.startswith(prefix)),
+    )
+    if not view.sees(host):
+        return row
+    facts = view.facts(host)
+    own = [(end, name.partition("/")[2]) for name, end in expiries.items() if name.startswith(f"{host.name}/")]
+    backups = (*schedule.of_cluster(view.cluster, facts).values(), *snapshot.of_cluster(view.cluster, facts).values())
+    seen_on_it = {
+        "services": {name: _service(seen, host, name) for name in services_of(view, host)},
+        "nearest_expiry": report.Expiry(certificate=min(own)[1], expires=min(own)[0]) if own else None,
+        "last_backup": max(backups, default=None),
+    }
+    return row.model_copy(update=seen_on_it)
+
+
+def services_of(view: View, host: HostSettings) -> list[str]:
+    """In the order in which they start."""
+    unused = () if view.settings.balancer.virtual_ip else (layout.KEEPALIVED,)
+    return [name for name in reversed(layout.services_of(host)) if name not in unused]
+
+
+def _service(seen: Seen, host: HostSettings, name: str) -> report.Service:
+    facts = seen.view.facts(host)
+    state, version = facts.service(name), running_version(facts, name)
+    text = str(version) if version else None
+    if not state.running:
+        return report.Service(state="restarting" if state.looping else "stopped", version=text)
+    reason = seen.unready.get(host.address) if name == layout.API_SERVER else None
+    if name == layout.ETCD and seen.whole and not seen.cluster.is_up(host.address):
+        reason = seen.cluster.silent.get(host.address, "it has no leader")
+    return report.Service(state="not ready" if reason else "running", version=text, reason=reason)
+
+
+def _member(seen: Seen, host: HostSettings) -> report.Member:
+    cluster, status = seen.cluster, seen.cluster.statuses.get(host.address)
+    if status is None:
+        return report.Member(role="not a member" if cluster.members and not cluster.member(host) else "down")
+    free, quota = seen.view.facts(host).system.disks[layout.DATA].free, space.quota(seen.view.settings)
+    return report.Member(
+        role=_role(status),
+        lag=max(0, max(other.index for other in cluster.statuses.values()) - status.applied),
+        size_bytes=status.size,
+        room_bytes=free if quota is None else max(0, min(free, quota - status.size)),
+        alarms=tuple(status.alarms),
+    )
+
+
+def _role(status: Status) -> report.Role:
+    if not status.leader:
+        return "no leader"
+    if status.learner:
+        return "learner"
+    return "leader" if status.leader == status.member else "follower"
+
+
+def _of_host(seen: Seen, host: HostSettings, row: report.Host) -> Iterator[str]:
+    found = seen.view.seen[host.address]
+    if isinstance(found, Blind):
+        if f"{label(host)}: {found.reason}" not in seen.refusals:
+            yield f"{label(host)}: {found.reason}\nBring it back, or remove it from the list and run: pulumi up"
+        return
+    if not seen.whole:
+        return
+    if stopped := [name for name, service in row.services.items() if service.state in ("stopped", "restarting")]:
+        yield f"{label(host)}: not running: {', '.join(stopped)}. Run: pulumi up"
+    for name, service in row.services.items():
+        if service.reason:
+            yield f"{label(host)}: {name} is not ready: {service.reason}. Run pulumi up; slipway gather has its log."
+    if row.etcd and row.etcd.role in ("learner", "not a member"):
+        yield f"{label(host)}: has not finished joining etcd. Run: pulumi up"
+    if row.etcd and (row.etcd.lag or 0) > _FAR_BEHIND:
+        yield f"{label(host)}: its etcd member is {row.etcd.lag:,} entries behind. Check its disk and its network."
+    if row.nearest_expiry and row.nearest_expiry.expires < seen.view.now:
+        yield f"{label(host)}: its certificate {row.nearest_expiry.certificate} has expired. Run: pulumi up"
+    if failure := found.files.content(schedule.FAILURE):
+        yield (
+            f"{label(host)}: the last scheduled backup failed at {failure.decode(errors='replace').strip()}. "
+            f"Its log: journalctl -u {schedule.UNIT}"
+        )
+
+
+def _of_cluster(seen: Seen) -> Iterator[str]:
+    founding = seen.view.record.founding
+    if founding and founding.open and founding.snapshot:
+        yield f"A restore has begun and not ended. {FINISH_RESTORE}"
+    elif founding is None or founding.open:
+        yield "The install has not ended. Run: pulumi up"
+    elif seen.cluster.leader is None:
+        yield "etcd has no quorum. Run pulumi up; if its members are lost for good: slipway restore FILE"
+    for alarm in sorted({alarm for status in seen.cluster.statuses.values() for alarm in status.alarms}):
+        way = "Run: slipway defrag" if alarm == space.NO_SPACE else "Restore a backup: slipway restore FILE"
+        yield f"etcd has raised the alarm {alarm}, and takes no writes. {way}"
+    if seen.endpoint:
+        ready = None in seen.unready.values()
+        way = "A master is ready, so mend the name or the balancer." if ready else "No master is ready either."
+        yield f"The endpoint {seen.view.endpoint} does not serve the cluster: {seen.endpoint}. {way}"
+
+
+def _cautions(hosts: Mapping[HostSettings, report.Host]) -> Iterator[str]:
+    for host, row in hosts.items():
+        size, room = (row.etcd.size_bytes, row.etcd.room_bytes) if row.etcd else (None, None)
+        if size and room is not None and room < _LITTLE_ROOM * (size + room):
+            yield f"{label(host)}: etcd has only {room >> 20} MiB left. Run slipway defrag, or give it more."

@@ -1,0 +1,104 @@
+"""Looks at a cluster in whatever state it is, and changes nothing. What can't be seen is a finding, not a failure."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from ..config import HostSettings
+from ..core import graph, layout
+from ..core.keyring import KINDS
+from ..core.resource import Resource
+from ..core.site import Site, together
+from ..core.view import View
+from ..errors import Refusal, SlipwayError
+from ..etcd.observe import Cluster, observe
+from ..host.host import quoted
+from ..host.lock import HOLDER
+from ..lifecycle import endpoint, ownership, preflight, transitions
+from ..lifecycle.kinds import resources
+from ..masters import api
+from .session import not_installed
+from .stack import Stack
+
+# The first two plan from the state, not from hosts, and the endpoint is told of on its own.
+_NO_DRIFT = (graph.KEYRING, graph.CREDENTIALS, graph.ENDPOINT)
+
+
+@dataclass
+class Seen:
+    view: View
+    # Whether there is a cluster with its keys to look at; if not, only its hosts were.
+    whole: bool = False
+    cluster: Cluster = field(default_factory=Cluster)
+    # By address, why an API server is not ready.
+    unready: Mapping[str, str | None] = field(default_factory=dict)
+    endpoint: str | None = None
+    drift: list[str] = field(default_factory=list)
+    # What `pulumi up` would refuse with.
+    refusals: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    run: str | None = None
+
+
+async def examine(stack: Stack, site: Site) -> Seen:
+    view = await site.view()
+    seen = Seen(view, run=await holder(site, view))
+    try:
+        if view.stored is None:
+            raise Refusal(ownership.findings(view, stack.known) or [not_installed(stack)])
+        await _services(site, seen)
+        await _pending(stack, site, seen)
+    except SlipwayError as error:
+        seen.refusals += _findings(error)
+    return seen
+
+
+async def holder(site: Site, view: View) -> str | None:
+    """The run that is changing the cluster. Its name alone may be left by a power cut, so the lock is tried too."""
+
+    async def ask(host: HostSettings) -> str:
+        state, name = quoted(host, layout.STATE), quoted(host, HOLDER)
+        try:
+            said = await site.host(host).run(
+                f"[ ! -d {state} ] || flock -n -s {state} true || cat {name} 2>/dev/null || echo an unknown run"
+            )
+        except SlipwayError:
+            return ""
+        return said.decode(errors="replace").strip()
+
+    hosts = view.visible(view.settings.with_role("master", "etcd"))
+    return next(filter(None, await together(map(ask, hosts))), None)
+
+
+async def _services(site: Site, seen: Seen) -> None:
+    view, masters = seen.view, seen.view.settings.with_role("master")
+    _, seen.cluster = await observe(site)
+    seen.endpoint, *unready = await together(
+        [endpoint.obstacle(site, view), *(api.obstacle(site, view, host) for host in masters)]
+    )
+    seen.unready = dict(zip((host.address for host in masters), unready, strict=True))
+    seen.whole = True
+
+
+async def _pending(stack: Stack, site: Site, seen: Seen) -> None:
+    view = seen.view
+    if found := ownership.findings(view, stack.known):
+        raise Refusal(found)
+    if any(view.keyring.wanted(kind, view.settings) is None for kind in KINDS):
+        seen.drift.append("make the keys for a rotation, and rotate")
+        return
+    seen.refusals += [*preflight.findings(view), *transitions.findings(view)]
+    seen.warnings += transitions.warnings(view)
+
+    async def changes(resource: Resource) -> list[str]:
+        try:
+            return await resource.changes()
+        except SlipwayError as error:
+            seen.refusals += _findings(error)
+            return []
+
+    planned = resources(site, *(token for token in graph.AFTER if token not in _NO_DRIFT))
+    seen.drift += dict.fromkeys(line for lines in await together(map(changes, planned.values())) for line in lines)
+
+
+def _findings(error: SlipwayError) -> tuple[str, ...]:
+    return error.findings if isinstance(error, Refusal) else (str(error),)

@@ -1,0 +1,63 @@
+"""What `slipway status` tells, as data. Its JSON is a contract: add to it, but rename nothing."""
+
+from datetime import datetime
+from typing import Literal
+
+from ..core.stored import Part
+
+Role = Literal["leader", "follower", "learner", "no leader", "down", "not a member"]
+
+
+class Service(Part):
+    state: Literal["running", "not ready", "restarting", "stopped"]
+    version: str | None = None
+    # Why it is not ready.
+    reason: str | None = None
+
+
+class Member(Part):
+    role: Role
+    # How many entries of the log it has yet to apply.
+    lag: int | None = None
+    size_bytes: int | None = None
+    # Until the quota or the disk is full, whichever comes first.
+    room_bytes: int | None = None
+    alarms: tuple[str, ...] = ()
+
+
+class Expiry(Part):
+    certificate: str
+    expires: datetime
+
+
+class Host(Part):
+    name: str
+    address: str
+    roles: tuple[str, ...]
+    reachable: bool
+    services: dict[str, Service] = {}  # noqa: RUF012
+    etcd: Member | None = None
+    nearest_expiry: Expiry | None = None
+    last_backup: datetime | None = None
+    # What `pulumi up` would do to it.
+    drift: tuple[str, ...] = ()
+
+
+class Endpoint(Part):
+    address: str
+    problem: str | None = None
+
+
+class Report(Part):
+    stack: str
+    cluster: str | None = None
+    healthy: bool
+    hosts: tuple[Host, ...]
+    endpoint: Endpoint | None = None
+    # What `pulumi up` would do to the cluster as a whole.
+    drift: tuple[str, ...] = ()
+    # The run that holds the lock.
+    run: str | None = None
+    # Each says what to do.
+    problems: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = ()

@@ -1,0 +1,47 @@
+"""`slipway resume`."""
+
+from typing import TYPE_CHECKING
+
+import typer
+
+from ..errors import Refusal
+from .options import StackName, Yes
+
+if TYPE_CHECKING:
+    from ..core.site import Site
+
+# The lock of a run that has just been killed takes a moment to go.
+_PATIENCE_SECONDS = 10
+
+
+def resume(stack: StackName = None, yes: Yes = False) -> None:
+    """Go on after a killed run: release Pulumi's lock, clear its pending operations, and run pulumi up."""
+    from ..core.steps import until
+    from .examination import holder
+    from .session import confirm, work
+    from .stack import open_stack
+
+    opened = open_stack(stack)
+    foreign = [urn for urn in opened.pending if not urn.split("::")[2].rpartition("$")[2].startswith("slipway:")]
+
+    async def agree(site: "Site") -> None:
+        view = await site.view()
+        if run := await until(_PATIENCE_SECONDS, lambda: holder(site, view)):
+            raise Refusal([f"This cluster is being changed by {run}. Wait for it; the lock ends when it does."])
+        if view.stored and view.stored.destroying:
+            raise Refusal(
+                [f"It was a destroy that was stopped. Run pulumi cancel, and {opened.command('pulumi destroy')}"]
+            )
+        for urn in foreign:
+            site.voice.warn(f"{urn} was being changed, and is not Slipway's. If it was being made, it is made again.")
+        await confirm(
+            opened, str(view.endpoint), "cancel any update that Pulumi thinks is running, and run pulumi up", yes
+        )
+
+    work(opened, "resume", agree)
+    # Some backends fail it when there is nothing to cancel. If it mattered, the next command says so.
+    opened.engine.attempt("cancel", "--yes")
+    clear = [("refresh", "--clear-pending-creates", "--suppress-outputs")] if opened.pending else []
+    for command in (*clear, ("up",)):
+        if code := opened.engine.show(*command, "--yes", "--skip-preview"):
+            raise typer.Exit(code if code > 0 else 1)

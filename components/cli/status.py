@@ -1,0 +1,27 @@
+"""`slipway status`."""
+
+import shutil
+from typing import Annotated
+
+import typer
+
+from .options import StackName, Unneeded
+
+
+def status(
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON instead of a table.")] = False,
+    stack: StackName = None,
+    yes: Unneeded = False,
+) -> None:
+    """Show how the cluster is, and what to do about anything wrong. Exits 0 only if it is healthy."""
+    from .diagnosis import diagnose
+    from .examination import examine
+    from .session import work
+    from .stack import open_stack
+    from .table import render
+
+    opened = open_stack(stack, looking=True)
+    report = diagnose(opened.name, len(opened.pending), work(opened, "status", lambda site: examine(opened, site)))
+    width = shutil.get_terminal_size((120, 0)).columns
+    print(report.model_dump_json(indent=2) if as_json else render(report, width).rstrip())
+    raise typer.Exit(0 if report.healthy else 1)
