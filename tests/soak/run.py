@@ -133,6 +133,7 @@ class Run:
         for timer in self._timers:
             timer.join()
         eventually(lambda: not self._stack.strays(), 30)
+        self._stack.end_strays()
         for name in self._off:
             self._stack.power_on(name)
         for name in self._full:

@@ -218,12 +218,24 @@ class Stack:
         return next(resource["urn"] for resource in resources if resource["urn"].endswith(ending))
 
     def strays(self):
-        """Processes of this stack's runs that are still there. Services and commands on hosts lack the variable."""
-        mark, found = f"PULUMI_HOME={self.variables['PULUMI_HOME']}\0".encode(), []
+        """Processes of this stack's runs that are still there. Services and commands on hosts lack the variable.
+
+        A killed engine leaves its idle language hosts behind. They are Pulumi's own; `end_strays` ends them.
+        """
+        return [pid for pid, program in self._descendants().items() if program != b"pulumi-language\n"]
+
+    def _descendants(self):
+        mark, found = f"PULUMI_HOME={self.variables['PULUMI_HOME']}\0".encode(), {}
         for process in Path("/proc").glob("[0-9]*"):
             with suppress(OSError):
-                found += [int(process.name)] if mark in (process / "environ").read_bytes() else []
+                if mark in (process / "environ").read_bytes():
+                    found[int(process.name)] = (process / "comm").read_bytes()
         return found
+
+    def end_strays(self):
+        for pid in self._descendants():
+            with suppress(ProcessLookupError):
+                os.kill(pid, signal.SIGKILL)
 
     # The hosts
 
@@ -316,6 +328,7 @@ class Stack:
             if process.poll() is None:
                 os.killpg(process.pid, signal.SIGKILL)
                 process.wait()
+        self.end_strays()
         for server in self.sshds.values():
             server.stop()
         for name, root in self._roots.items():
