@@ -7,9 +7,9 @@ import signal
 from concurrent.futures import ThreadPoolExecutor
 
 import grpc
-from pulumi.runtime.proto import provider_pb2_grpc
 
 from .model import Handler
+from .protocol import provider_pb2_grpc
 from .server import Provider
 from .voice import Engine
 

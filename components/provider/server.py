@@ -12,12 +12,12 @@ from typing import Any
 import grpc
 from google.protobuf.empty_pb2 import Empty
 from google.protobuf.struct_pb2 import Struct
-from pulumi.runtime.proto import plugin_pb2, provider_pb2_grpc
-from pulumi.runtime.proto import provider_pb2 as pb
 
 from ..errors import SlipwayError
 from . import wire
 from .model import Handler, Request, Result
+from .protocol import plugin_pb2, provider_pb2_grpc
+from .protocol import provider_pb2 as pb
 from .voice import Engine, ResourceVoice
 
 Context = grpc.aio.ServicerContext[Any, Any]
