@@ -1,5 +1,8 @@
 """The Kubernetes API, as far as Slipway uses it."""
 
+import asyncio
+import contextlib
+from collections.abc import Awaitable
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,9 +11,14 @@ from ..config import HostSettings
 from ..core import layout
 from ..core.daemons import Readiness
 from ..core.site import Site, together
+from ..core.steps import until
 from ..core.view import View
 from ..errors import SlipwayError
 from ..host import https
+
+_PAUSES = (1, 3)
+_BUSY = (429, 500, 503, 504)
+_READY_SECONDS = 120
 
 
 class Rejected(SlipwayError):
@@ -24,7 +32,17 @@ class Api:
     client: https.Client
 
     async def call(self, method: str, path: str, body: object = None, content_type: str = "application/json") -> Any:
-        reply = await self.client.request(method, path, body, 40, content_type)
+        def send() -> Awaitable[https.Reply]:
+            return self.client.request(method, path, body, 40, content_type)
+
+        # A busy server may time out. Only a POST can't be repeated.
+        for pause in () if method == "POST" else _PAUSES:
+            with contextlib.suppress(https.NoAnswer):
+                if (reply := await send()).status not in _BUSY:
+                    break
+            await asyncio.sleep(pause)
+        else:
+            reply = await send()
         if reply.status >= 300:
             raise Rejected(reply.status, reply.body.decode(errors="replace")[:400])
         return reply.json()
@@ -81,6 +99,19 @@ async def any_ready(site: Site, view: View) -> Api | None:
 
 
 async def connect(site: Site) -> Api:
-    if found := await any_ready(site, await site.view(*site.settings.with_role("master"))):
-        return found
-    raise SlipwayError("no API server is ready. Run again.")
+    """Waits for a master that runs, since a busy one may miss a check."""
+    found: Api | None = None
+
+    async def none_is_ready() -> str | None:
+        nonlocal found
+        view = await site.view(*site.settings.with_role("master"))
+        masters = view.visible(view.settings.with_role("master"))
+        if not (found := await any_ready(site, view)):
+            site.changed([])
+        running = any(view.facts(host).service(layout.API_SERVER).running for host in masters)
+        return "none is ready" if running and not found else None
+
+    await until(_READY_SECONDS, none_is_ready)
+    if found is None:
+        raise SlipwayError("no API server is ready. Run again.")
+    return found
