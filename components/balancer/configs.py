@@ -21,7 +21,13 @@ def interface(view: View, host: HostSettings) -> str | None:
     return balancer.interface or (balancer.virtual_ip and view.facts(host).system.interface_for(balancer.virtual_ip))
 
 
+def _check_milliseconds(view: View) -> int:
+    """Two checks fail well within a master's "not ready" time. haproxy allows a handshake no longer than this."""
+    return min(max(200 * view.settings.upgrade.shutdown_delay_seconds, 500), 2000)
+
+
 def haproxy(view: View, host: HostSettings) -> str:
+    masters = view.settings.with_role("master")
     return lines(
         _HEADER,
         "global",
@@ -43,9 +49,12 @@ def haproxy(view: View, host: HostSettings) -> str:
         bind(view, host),
         "  balance leastconn",
         "  option httpchk GET /readyz",
+        # Masters that are all too busy to pass their checks are still better than none.
+        "  option allbackups",
+        (f"  server {master.name}:unready {Endpoint(master.address)} backup" for master in masters),
         # TLS passes through, so clients verify the server; the check sends nothing secret.
-        "  default-server check check-ssl verify none inter 500ms fall 2 rise 1",
-        (f"  server {master.name} {Endpoint(master.address)}" for master in view.settings.with_role("master")),
+        f"  default-server check check-ssl verify none inter {_check_milliseconds(view)}ms fall 2 rise 1",
+        (f"  server {master.name} {Endpoint(master.address)}" for master in masters),
         "",
     )
 

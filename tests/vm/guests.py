@@ -19,6 +19,20 @@ _MANAGED = (
     " -ignore_readdir_race ! -name lock-holder ! -path '*/volume-plugins*' ! -path '/var/lib/slipway/backups*'"
 )
 _UNITS = "'etcd*' 'kube*' 'containerd*' 'slipway-haproxy*' 'slipway-keepalived*'"
+_LEASE = {
+    "leader-elect-lease-duration": "150s",
+    "leader-elect-renew-deadline": "120s",
+    "leader-elect-retry-period": "10s",
+}
+# An emulated guest on a busy machine may stand still for seconds.
+PATIENT = {
+    "etcd": {"heartbeat-interval": 1000, "election-timeout": 10000},
+    "apiserver": {"etcd-readycheck-timeout": "15s", "etcd-healthcheck-timeout": "15s"},
+    "controllerManager": _LEASE,
+    "scheduler": _LEASE,
+}
+# Where no pod runs, the rest only slow a guest down.
+FEW_CONTROLLERS = {"controllers": "namespace-controller"}
 
 
 class GuestStack(Stack):
@@ -26,6 +40,9 @@ class GuestStack(Stack):
 
     def __init__(self, folder, bed, roles, *, memory=2048, **config):
         super().__init__(folder, **{"ssh": bed.ssh | {"config": "/dev/null"}, "protect": False, **config})
+        self.config["flags"] = {name: {} for name in PATIENT} | config.get("flags", {})
+        for name, flags in PATIENT.items():
+            self.config["flags"][name] = flags | self.config["flags"][name]
         self.bed = bed
         bed.boot([name for name in roles if name not in bed.guests], memory=memory)
         for name, words in roles.items():

@@ -141,10 +141,11 @@ class Systemd(Manager):
     def _enable(self, name: str) -> str:
         unit = shlex.quote(f"{name}.service")
         return lines(
-            # A run may have died between writing the unit and telling systemd.
-            f'[ "$(systemctl show --value -p NeedDaemonReload {unit})" = no ] || systemctl daemon-reload',
             f"if ! systemctl --quiet is-enabled {unit}; then",
-            f"  systemctl --quiet --no-reload enable {unit}; sync /etc/systemd/system/multi-user.target.wants",
+            f"  systemctl --quiet enable {unit}; sync /etc/systemd/system/multi-user.target.wants",
+            # A run may have died between writing the unit and telling systemd.
+            f'elif [ "$(systemctl show --value -p NeedDaemonReload {unit})" != no ]; then',
+            "  systemctl daemon-reload",
             "fi",
         )
 
