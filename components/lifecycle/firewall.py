@@ -9,15 +9,19 @@ from ..core.view import View
 from ..host.host import label, lines
 
 _SECONDS = 4
+_KUBELET_PORT = 10250
 
 
 def needs(view: View, host: HostSettings) -> list[tuple[HostSettings, int]]:
     """Only where one end is new: between the hosts of a running cluster, the services themselves are the test."""
     settings = view.settings
+    direct = not (settings.endpoint or settings.with_role("balancer"))
     wanted = [
         *((other, layout.PEER_PORT) for other in settings.with_role("etcd") if "etcd" in host.roles),
         *((other, layout.CLIENT_PORT) for other in settings.with_role("etcd") if "master" in host.roles),
         *((other, layout.API_PORT) for other in settings.with_role("master") if "balancer" in host.roles),
+        *((other, layout.API_PORT) for other in settings.with_role("master") if "worker" in host.roles and direct),
+        *((other, _KUBELET_PORT) for other in settings.with_role("worker") if "master" in host.roles),
     ]
     return [
         (other, port)

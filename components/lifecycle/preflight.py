@@ -52,7 +52,7 @@ def _address(view: View, host: HostSettings) -> Iterator[str]:
 
 def _clock(view: View, host: HostSettings) -> Iterator[str]:
     skew = view.facts(host).system.skew
-    if layout.is_control_plane(host) and abs(skew) > MAX_SKEW_SECONDS:
+    if (layout.is_control_plane(host) or "worker" in host.roles) and abs(skew) > MAX_SKEW_SECONDS:
         yield (
             f"its clock is {abs(skew):.0f} s {'ahead of' if skew > 0 else 'behind'} this machine's, and certificates "
             f"allow for {MAX_SKEW_SECONDS:.0f} s. Set the clock that is wrong."
@@ -83,7 +83,7 @@ def _room(view: View, host: HostSettings) -> Iterator[str]:
 def _mounts(view: View, host: HostSettings) -> Iterator[str]:
     needs = {
         layout.STATE: True,
-        layout.SERVERS: layout.is_control_plane(host),
+        layout.SERVERS: layout.is_control_plane(host) or "worker" in host.roles,
         layout.DATA: "etcd" in host.roles,
         layout.CLIENTS: bool(clients.paths(view.settings, host)),
     }

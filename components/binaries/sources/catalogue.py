@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+ARCHIVES = (".tar.gz", ".tgz")
+
 
 @dataclass(frozen=True)
 class Product:
@@ -17,7 +19,7 @@ class Product:
 
     @property
     def packed(self) -> bool:
-        return self.download.endswith(".tar.gz")
+        return self.download.endswith(ARCHIVES)
 
 
 @dataclass(frozen=True)
@@ -25,6 +27,10 @@ class Binary:
     product: Product
     conda_package: str
     image: str
+
+
+def _on_github(repository: str, short: str) -> tuple[str, ...]:
+    return f"{repository}/releases/download/", "", f"github.com/{repository}/releases/download/", short
 
 
 KUBERNETES = Product(
@@ -41,7 +47,7 @@ ETCD = Product(
     site="https://github.com/etcd-io/etcd/releases/download",
     download="v{version}/etcd-v{version}-linux-{arch}.tar.gz",
     checksums="SHA256SUMS",
-    mirrored_under=("etcd-io/etcd/releases/download/", "", "github.com/etcd-io/etcd/releases/download/", "etcd/"),
+    mirrored_under=_on_github("etcd-io/etcd", "etcd/"),
     image_tags=("{version}-0", "v{version}"),  # Kubernetes' build, then etcd's own
     image_folder="/usr/local/bin",
 )
@@ -53,6 +59,33 @@ OPENSHIFT = Product(
     mirrored_under=("pub/openshift-v4/", "", "mirror.openshift.com/pub/openshift-v4/", "openshift-v4/"),
     image_tags=("{version}",),
     image_folder="/usr/bin",
+)
+CONTAINERD = Product(
+    name="containerd",
+    site="https://github.com/containerd/containerd/releases/download",
+    download="v{version}/containerd-static-{version}-linux-{arch}.tar.gz",
+    checksums="{name}.sha256sum",
+    mirrored_under=_on_github("containerd/containerd", "containerd/"),
+    image_tags=(),
+    image_folder="/usr/local/bin",
+)
+RUNC = Product(
+    name="runc",
+    site="https://github.com/opencontainers/runc/releases/download",
+    download="v{version}/runc.{arch}",
+    checksums="runc.sha256sum",
+    mirrored_under=_on_github("opencontainers/runc", "runc/"),
+    image_tags=(),
+    image_folder="/usr/local/sbin",
+)
+CNI_PLUGINS = Product(
+    name="cni-plugins",
+    site="https://github.com/containernetworking/plugins/releases/download",
+    download="v{version}/cni-plugins-linux-{arch}-v{version}.tgz",
+    checksums="{name}.sha256",
+    mirrored_under=_on_github("containernetworking/plugins", "cni-plugins/"),
+    image_tags=(),
+    image_folder="/opt/cni/bin",
 )
 
 BINARIES = {
@@ -67,6 +100,9 @@ BINARIES = {
     "etcdctl": Binary(ETCD, "etcd", "etcd"),
     "etcdutl": Binary(ETCD, "etcd", "etcd"),
     "oc": Binary(OPENSHIFT, "openshift-cli", "origin-cli"),
+    **dict.fromkeys(("containerd", "containerd-shim-runc-v2", "ctr"), Binary(CONTAINERD, "containerd", "containerd")),
+    "runc": Binary(RUNC, "runc", "runc"),
+    **dict.fromkeys(("bridge", "host-local", "loopback", "portmap"), Binary(CNI_PLUGINS, "cni-plugins", "cni-plugins")),
 }
 
 

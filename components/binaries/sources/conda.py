@@ -38,11 +38,12 @@ def fetch(wanted: Wanted, scratch: Path, progress: Progress) -> dict[str, Path]:
 
     [build] = _builds([f"{conda_package(wanted.name)}=={wanted.version}"], PLATFORMS[wanted.arch])
     file = build.download(scratch, progress)
+    under = "/lib/cni/" if conda_package(wanted.name) == "cni-plugins" else "/bin/"
     if file.suffix != ".conda":
         with file.open("rb") as stream:
-            return unpack(stream, file.name, wanted, scratch, under="/bin/")
+            return unpack(stream, file.name, wanted, scratch, under)
     with readable(file.name), zipfile.ZipFile(file) as package, package.open(f"pkg-{file.stem}.tar.zst") as stream:
-        return unpack(stream, file.name, wanted, scratch, under="/bin/")
+        return unpack(stream, file.name, wanted, scratch, under)
 
 
 def install(packages: Sequence[str], prefix: Path) -> None:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from ...errors import SlipwayError
 from .cache import Entry, folder_name, source_folder
-from .catalogue import BINARIES
+from .catalogue import ARCHIVES, BINARIES
 from .checks import misfit, published_sha256
 from .files import read_note, sha256_of, stamp_of, workshop, write_note
 from .model import MACHINES, Artifact, Progress, Wanted, nearest
@@ -21,7 +21,7 @@ def get(wanted: Wanted, progress: Progress, *, rehash: bool) -> Artifact:
     file = _find(wanted)
     artifact = _measure(file, wanted.source, rehash=rehash)
     _check_published(artifact, wanted)
-    if not file.name.endswith(".tar.gz"):
+    if not file.name.endswith(ARCHIVES):
         return artifact
 
     def fetch(scratch: Path) -> dict[str, Path]:
@@ -99,7 +99,7 @@ def _measure(file: Path, source: str, *, rehash: bool) -> Artifact:
 def _check_published(artifact: Artifact, wanted: Wanted) -> None:
     file = artifact.file
     listings = [f"{file.name}.sha256"]
-    if file.name.endswith(".tar.gz") and wanted.name in BINARIES:
+    if file.name.endswith(ARCHIVES) and wanted.name in BINARIES:
         listings.append(BINARIES[wanted.name].product.checksums.format(name=file.name))
     for listing in filter(Path.is_file, map(file.with_name, listings)):
         expected = published_sha256(listing.read_bytes(), file.name, str(listing))

@@ -8,13 +8,16 @@ from ..files import File
 from ..host import lines
 from .model import STARTED, Container, Manager, Service
 
-_PODMAN = "/usr/bin/podman"
+# Its events would otherwise be the last lines of every service's journal.
+_PODMAN = "/usr/bin/podman --events-backend=file"
 # For a binary that is linked dynamically, and for name resolution and TLS to the outside.
 _FROM_THE_HOST = (
     "/lib /lib64 /usr/lib /usr/lib64 /etc/ssl/certs /etc/pki/ca-trust /etc/pki/tls/certs /usr/share/ca-certificates"
 )
 # systemd shows a unit's settings to every user, but skips a section named so. A proxy's URL may hold a password.
 _PRIVATE = "X-Environment"
+# What systemd says around every exit, which would crowd out the program's own last words.
+_ROUTINE = r"^(Start|Stopp)(ing|ed) [^ ]+\.service|\.service: (Scheduled restart|Consumed|Failed with result)"
 
 
 def word(text: str) -> str:
@@ -136,7 +139,8 @@ class Systemd(Manager):
         )
 
     def log(self, name: str, count: int) -> str:
-        return f"journalctl --no-pager --quiet --output=cat --lines={count} --unit={shlex.quote(name)}"
+        journal = f"journalctl --no-pager --quiet --output=cat --lines={count} --unit={shlex.quote(name)}"
+        return f"{journal} | grep -avE {shlex.quote(_ROUTINE)} || :"
 
     def _enable(self, name: str) -> str:
         unit = shlex.quote(f"{name}.service")

@@ -72,6 +72,12 @@ def _listed(entry: dict[str, Any]) -> _Listed:
     return _Listed(entry["digest"], label or entry["digest"][:19], name, tag)
 
 
+def digests(file: Path) -> dict[str, str]:
+    """Of its images, by the names that they have in it."""
+    with readable("the file"), tarfile.open(file) as archive:
+        return {image.label: image.digest for image in _Layout(archive).images()}
+
+
 def fetch(wanted: Wanted, scratch: Path, progress: Progress) -> Path:
     file = Path(wanted.source.removeprefix("oci-archive:"))
     progress(f"reading {wanted.name} from {file.name}")
