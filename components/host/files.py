@@ -15,7 +15,7 @@ from pathlib import PurePosixPath
 
 from ..config import HostSettings
 from .host import Host, lines, quoted, rooted
-from .survey import LEDGER, STAMP, STATE, TEMPORARY, Listing
+from .survey import DIGEST, LEDGER, STAMP, STATE, TEMPORARY, Listing
 
 ASIDE = f"{STATE}/aside"
 
@@ -156,14 +156,15 @@ def _stage(host: HostSettings, file: File, path: str) -> str:
 
 
 def _verify(host: HostSettings, files: Sequence[File], staged: dict[str, str]) -> str:
-    sums = [f"{file.sha256}  {rooted(host, staged[file.path])}" for file in files if file.sha256]
-    checks = ((file.content.check, staged[file.path]) for file in files if isinstance(file.content, Stream))
+    damaged = "{ echo 'a file did not arrive whole' >&2; exit 1; }"
+    sums = [f"{file.sha256}  {rooted(host, staged[file.path])}" for file in files if isinstance(file.content, bytes)]
+    streams = ((file.content, quoted(host, staged[file.path])) for file in files if isinstance(file.content, Stream))
     return lines(
-        f"printf '%s\\n' {shlex.join(sums)} | sha256sum --check --status"
-        " || { echo 'a file did not arrive whole' >&2; exit 1; }"
-        if sums
-        else "",
-        (f"set -- {quoted(host, path)}\n{check}" for check, path in checks if check),
+        f"printf '%s\\n' {shlex.join(sums)} | sha256sum --check --status || {damaged}" if sums else "",
+        (
+            f'set -- {path}; case $({DIGEST} <"$1") in {stream.sha256}*) ;; *) {damaged};; esac\n{stream.check}'
+            for stream, path in streams
+        ),
     )
 
 

@@ -2,12 +2,14 @@
 
 import asyncio
 import contextlib
+import fcntl
 import os
 
 from .transport import Reader
 
 # Pulumi's environment holds the passphrase and cloud credentials, which no command of ours needs.
 _INHERITED = ("PATH", "HOME", "USER", "LOGNAME")
+_PIPE_BYTES = 1 << 20
 
 
 class LocalProcess:
@@ -20,9 +22,16 @@ class LocalProcess:
 
     async def send(self, data: bytes) -> None:
         if not self._stdin.is_closing():
+            if len(data) > _PIPE_BYTES // 4:
+                self._widen()
             with contextlib.suppress(ConnectionError):
                 self._stdin.write(data)
                 await self._stdin.drain()
+
+    def _widen(self) -> None:
+        """A binary passes the usual 64 KiB pipe in thousands of wake-ups. A user may have only so many wide ones."""
+        with contextlib.suppress(OSError):
+            fcntl.fcntl(self._stdin.get_extra_info("pipe"), fcntl.F_SETPIPE_SZ, _PIPE_BYTES)
 
     def end_input(self) -> None:
         self._stdin.close()

@@ -18,6 +18,8 @@ LEDGER = f"{STATE}/owned"
 TEMPORARY = ".slipway-tmp"
 # Device, inode, size, and the times of the last write and the last change of any kind.
 STAMP = "%d.%i.%s.%.9Y.%.9Z"
+# Prints the SHA-256 of its input first. Where coreutils is built without OpenSSL, it takes seven times as long.
+DIGEST = "if command -v openssl >/dev/null; then openssl dgst -sha256 -r; else sha256sum; fi"
 _LARGEST_READ = 16 << 20
 
 
@@ -123,7 +125,7 @@ def _script(host: HostSettings, query: Query, mark: str) -> str:
         f"noted=$(cat {_words(host, [Glob(LEDGER + '/*')])} 2>/dev/null || :)",
         f"for f in {_words(host, query.hash)}; do",
         '  if [ -f "$f" ] && [ ! -L "$f" ]; then',
-        f"""    case $noted in *"$(stat -c {STAMP} -- "$f") "*) ;; *) say hash "$f"; sha256sum <"$f";; esac""",
+        f"""    case $noted in *"$(stat -c {STAMP} -- "$f") "*) ;; *) say hash "$f"; {DIGEST} <"$f";; esac""",
         "  fi",
         "done",
         (f"say probe {shlex.quote(name)}; {{ {probe}\n}}" for name, probe in query.probes),
