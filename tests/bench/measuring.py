@@ -1,0 +1,73 @@
+"""Clocks, stacks that clean up after themselves, and the table."""
+
+import re
+import shutil
+import tempfile
+import threading
+import time
+from collections import defaultdict
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from statistics import median
+
+from tests.support.stack import Stack
+
+
+class Samples(defaultdict):
+    def __init__(self):
+        super().__init__(list)
+
+    @contextmanager
+    def timing(self, name):
+        began = time.monotonic()
+        yield
+        self[name].append(time.monotonic() - began)
+
+    def ratio(self, title, ours, baseline, must, aim):
+        a, b = median(self[ours]), median(self[baseline])
+        spread = f"{min(self[ours]):.1f} to {max(self[ours]):.1f}"
+        return row(title, f"{a:.2f} s ({spread}) against {b:.2f} s", a / b, must, aim)
+
+
+def row(title, detail, figure, must=None, aim=None):
+    verdict = "" if must is None else "aim met" if figure <= aim else "met" if figure <= must else "MISSED"
+    return f"| {title} | {detail} | {figure:.2f} | {must or ''} | {aim or ''} | {verdict} |"
+
+
+@contextmanager
+def stack_of(*masters, **config):
+    stack = Stack(tempfile.mkdtemp(prefix="slipway-bench-"), *masters, **config)
+    try:
+        yield stack
+    finally:
+        stack.close()
+        shutil.rmtree(stack.folder)
+
+
+def timed(samples, name, stack, verb="up", *arguments):
+    """Only the command is timed, not the writing of its stack file."""
+    process = stack.start(*stack.command(verb, *arguments))
+    with samples.timing(name):
+        process.wait()
+    assert process.returncode == 0, stack.finish(process)
+
+
+@contextmanager
+def provider_peaks(stack):
+    """A list that is given the provider's peak resident memory, in MiB, as it grows."""
+    peaks, ended = [], threading.Event()
+
+    def sample():
+        while not ended.wait(0.2):
+            for pid in stack.strays():
+                with suppress(OSError, TypeError):
+                    status = Path(f"/proc/{pid}/status").read_text()
+                    peaks.extend([int(re.search(r"pulumi-resource.*VmHWM:\s*(\d+)", status, re.S)[1]) / 1024])
+
+    thread = threading.Thread(target=sample)
+    thread.start()
+    try:
+        yield peaks
+    finally:
+        ended.set()
+        thread.join()
