@@ -189,6 +189,10 @@ class NetworkArgs(TypedDict, total=False):
     """Range of Pod addresses. With IPv6 hosts the default is `fd00:10:244::/56`. Default: `'10.244.0.0/16'`."""
     dns_domain: Input[str]
     """The cluster's DNS domain. Default: `'cluster.local'`."""
+    plugin: Input[Literal["bridge", "none"]]
+    """The pod network: a bridge on each worker with routes between them, or your own. Default: `'bridge'`."""
+    kube_proxy: Input[bool]
+    """Whether kube-proxy serves Services. Some networks replace it. Default: `True`."""
 
 
 class ProxyArgs(TypedDict, total=False):
@@ -283,7 +287,7 @@ class ClusterArgs(TypedDict, total=False):
     balancer: Input[BalancerArgs]
     """For the hosts with the role `balancer`."""
     network: Input[NetworkArgs]
-    """The cluster's own ranges. Fixed once installed."""
+    """The pod network. Its ranges and domain are fixed once installed."""
     proxy: Input[ProxyArgs]
     """The proxy that the hosts use."""
     ssh: Input[SshArgs]

@@ -87,7 +87,9 @@ class Settings(Model):
     )
     upgrade: Upgrade = Field(default_factory=Upgrade, description="How services are restarted.")
     balancer: Balancer = Field(default_factory=Balancer, description="For the hosts with the role `balancer`.")
-    network: Network = Field(default_factory=Network, description="The cluster's own ranges. Fixed once installed.")
+    network: Network = Field(
+        default_factory=Network, description="The pod network. Its ranges and domain are fixed once installed."
+    )
     proxy: Proxy = Field(default_factory=Proxy, description="The proxy that the hosts use.")
     ssh: Ssh = Field(default_factory=Ssh, description="How to log in. What is unset comes from `~/.ssh/config`.")
     hosts: Annotated[tuple[HostSettings, ...], sorted_by("name")] = Field(

@@ -2,12 +2,12 @@
 
 import re
 from dataclasses import dataclass
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, Field, PlainSerializer, PlainValidator, WithJsonSchema
 
 from .addresses import Address, Cidr, DnsName, Port, bracketed, name_or_address, parse_ip, split_port
-from .base import AS_SET, Model, as_line, line, shown
+from .base import AS_SET, Model, as_line, line, one_of, shown
 from .products import http_url
 
 API_PORT = 6443
@@ -78,6 +78,10 @@ class Network(Model):
         "10.244.0.0/16", description="Range of Pod addresses. With IPv6 hosts the default is `fd00:10:244::/56`."
     )
     dns_domain: DnsName = Field("cluster.local", description="The cluster's DNS domain.")
+    plugin: Annotated[Literal["bridge", "none"], one_of("bridge", "none")] = Field(
+        "bridge", description="The pod network: a bridge on each worker with routes between them, or your own."
+    )
+    kube_proxy: bool = Field(True, description="Whether kube-proxy serves Services. Some networks replace it.")
 
 
 class Proxy(Model):
