@@ -1,22 +1,37 @@
 """`pulumi-resource-slipway`, the provider plugin."""
 
 import asyncio
+import gc
 import json
 import os
 import sys
 
 
 def schema() -> str:
-    from .core import graph
+    from .core.outputs import OUTPUTS
+    from .lifecycle.kinds import KINDS
 
-    text = {"type": "string", "secret": True}
+    secret = {"type": "string", "secret": True}
     inputs = {
-        "settings": {**text, "description": "The cluster's resolved settings, as JSON."},
-        "keys": {**text, "description": "The Keyring's output."},
+        "settings": {**secret, "description": "The cluster's resolved settings, as JSON."},
+        "keys": {**secret, "description": "The Keyring's output."},
         "host": {"type": "string", "description": "The name of the host that the resource is about."},
+        "prepared": {"type": "boolean", "description": "Unknown until the `before` hooks have run."},
     }
-    resources = {token: {"inputProperties": inputs, "requiredInputs": ["settings"]} for token in graph.AFTER}
-    return json.dumps({"name": "slipway", "description": "The parts of a Slipway cluster.", "resources": resources})
+    resources = {
+        token: {
+            "description": kind.__doc__ or sys.modules[kind.__module__].__doc__,
+            "inputProperties": inputs,
+            "requiredInputs": ["settings"],
+            "properties": {
+                name: {"$ref": "pulumi.json#/Any", "secret": name in kind.secret_outputs}
+                for name in OUTPUTS.get(token, ())
+            },
+        }
+        for token, kind in KINDS.items()
+    }
+    about = "The parts of a Slipway cluster. Declare them through the Python package pulumi-slipway."
+    return json.dumps({"name": "slipway", "description": about, "license": "Apache-2.0", "resources": resources})
 
 
 def main() -> None:
@@ -25,6 +40,8 @@ def main() -> None:
         sys.exit("This is a Pulumi plugin, which the engine starts. See: slipway --help")
     # Children only ever exec, so gRPC need not prepare for them, nor say that it did.
     os.environ |= {"GRPC_ENABLE_FORK_SUPPORT": "0", "GRPC_VERBOSITY": "NONE"}
+    # Imports make many objects and no garbage.
+    gc.set_threshold(50_000)
     from .lifecycle.handler import Handler
     from .provider.serve import serve
 

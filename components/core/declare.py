@@ -12,12 +12,8 @@ from ..config import Settings, arguments, warnings
 from ..config.draft import Draft, Gap
 from ..errors import SlipwayError
 from . import graph
+from .outputs import OUTPUTS
 
-_OUTPUTS = {
-    graph.KEYRING: ("keys", "clusterId"),
-    graph.CREDENTIALS: ("kubeconfig", "clientKubeconfigs", "serviceCertificates", "expiries"),
-    graph.ENDPOINT: ("endpoint", "masters", "etcdMembers", "certificates"),
-}
 # Destroy begins with the last resource, so protecting that one stops it before anything is deleted.
 _PROTECTED = (graph.KEYRING, graph.CLAIM, graph.ENDPOINT)
 
@@ -103,7 +99,7 @@ class Blueprint:
 
 class Declared(pulumi.CustomResource):
     def __init__(self, node: graph.Node, name: str, inputs: Mapping[str, object], opts: pulumi.ResourceOptions) -> None:
-        properties = {**dict.fromkeys(_OUTPUTS.get(node.token, ())), "host": node.host, **inputs}
+        properties = {**dict.fromkeys(OUTPUTS.get(node.token, ())), "host": node.host, **inputs}
         super().__init__(node.token, f"{name}-{node.host}" if node.host else name, properties, opts)
 
 

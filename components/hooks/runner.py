@@ -22,12 +22,14 @@ def main(verb: str, owner: str) -> None:
         sys.exit("This hook's entry in the state is damaged. Remove it with: pulumi state delete URN")
     where = f"{label(job.host)}: the {verb} of hook {job.hook.name}"
     try:
-        asyncio.run(_run(job, _create(job, owner) if verb == "create" else _delete(job, owner)))
+        skipped = asyncio.run(_run(job, (_create if verb == "create" else _delete)(job, owner))).decode()
     except SlipwayError as error:
         # A host that is dead, or was reinstalled, must still be free to leave.
         if verb == "create" or not isinstance(error, Unreachable | LoginRefused):
             sys.exit(f"{where} failed: {error}")
-        print(f"{where} was skipped: {error}", file=sys.stderr)
+        skipped = str(error)
+    if skipped:
+        print(f"{where} was skipped: {skipped}", file=sys.stderr)
 
 
 async def _run(job: Job, script: str) -> bytes:
@@ -43,26 +45,25 @@ async def _run(job: Job, script: str) -> bytes:
 
 
 def _create(job: Job, owner: str) -> str:
-    """The host notes whose the hook is. After a rename the old resource is deleted last, and must undo nothing."""
+    """The host notes each resource that has run this script. After a rename there are two, until the old one goes."""
     return lines(
-        make_folders(job.host, [NOTES]),
-        _theirs(job, job.hook.create),
-        f"printf %s {shlex.quote(owner)} >{_note(job)}",
+        make_folders(job.host, [NOTES]), _theirs(job, job.hook.create), f": >{_note(job)}.{shlex.quote(owner)}"
     )
 
 
 def _delete(job: Job, owner: str) -> str:
-    note = _note(job)
+    mine = f"{_note(job)}.{shlex.quote(owner)}"
     return lines(
-        f'if [ -s {note} ] && [ "$(cat {note})" != {shlex.quote(owner)} ]; then exit 0; fi',
+        "others=",
+        f'for note in {_note(job)}.*; do if [ -e "$note" ] && [ "$note" != {mine} ]; then others=$note; fi; done',
+        'if [ -n "$others" ]; then printf "it is still in use under another name (%s)" "$others"; else',
         _theirs(job, job.hook.delete or ":"),
-        f"rm -f {note}",
+        f"fi; rm -f {mine}",
     )
 
 
 def _note(job: Job) -> str:
-    digest = hashlib.sha256(job.hook.create.encode()).hexdigest()
-    return quoted(job.host, f"{NOTES}/{digest}")
+    return quoted(job.host, f"{NOTES}/{hashlib.sha256(job.hook.create.encode()).hexdigest()}")
 
 
 def _theirs(job: Job, script: str) -> str:
