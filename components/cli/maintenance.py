@@ -1,0 +1,51 @@
+"""`slipway maintenance start` and `end`."""
+
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from .options import StackName, Yes
+
+if TYPE_CHECKING:
+    from ..core.site import Site
+
+maintenance = typer.Typer(help="Take a host out of service for patching, and back.", no_args_is_help=True)
+HostName = Annotated[str, typer.Argument(metavar="HOST", help="Its name or address.")]
+
+
+@maintenance.command()
+def start(host: HostName, stack: StackName = None, yes: Yes = False) -> None:
+    """Check that the cluster can spare a host, drain it, and hand over what it leads."""
+    from ..workers import maintenance
+    from .session import installed, take_charge, work
+    from .stack import open_stack
+
+    opened = open_stack(stack)
+
+    async def job(site: "Site") -> str:
+        chosen = maintenance.find(await installed(opened, site), host)
+        await take_charge(opened, site, f"take {chosen.name} out of service", yes)
+        await maintenance.start(site, chosen)
+        return chosen.name
+
+    name = work(opened, "maintenance start", job)
+    print(f"{name} may be patched and rebooted. Afterwards: {opened.command(f'slipway maintenance end {name}')}")
+
+
+@maintenance.command()
+def end(host: HostName, stack: StackName = None, yes: Yes = False) -> None:
+    """Put a host back in service, and wait until it serves."""
+    from ..workers import maintenance
+    from .session import installed, take_charge, work
+    from .stack import open_stack
+
+    opened = open_stack(stack)
+
+    async def job(site: "Site") -> str:
+        chosen = maintenance.find(await installed(opened, site), host)
+        await take_charge(opened, site, f"put {chosen.name} back in service", yes)
+        if await maintenance.end(site, chosen):
+            return f"{chosen.name} is in service."
+        return f"{chosen.name} is out of maintenance, but has been wiped. To join it: {opened.command('pulumi up')}"
+
+    print(work(opened, "maintenance end", job))

@@ -1,0 +1,83 @@
+"""How a kubelet gets its client certificate: by TLS bootstrap, with a token that is revoked once it has served."""
+
+from dataclasses import replace
+from datetime import timedelta
+
+from ..certificates import catalogue, x509
+from ..certificates.authorities import Trust
+from ..config import HostSettings
+from ..core.daemons import Daemon, Readiness
+from ..core.site import Site
+from ..core.steps import Explained, Step
+from ..core.view import View
+from ..host import files
+from ..host.host import label, lines
+from ..host.services import manager
+from ..masters import api
+from . import kubeconfigs, paths, tokens
+from .machine import Machine, certificate_probe
+
+_TOKEN_LIFE = timedelta(minutes=15)
+_SECONDS = 120
+
+
+def user(host: HostSettings) -> str:
+    return f"system:node:{host.name}"
+
+
+def flaw(view: View, host: HostSettings, certificate: x509.Certificate | None) -> str | None:
+    """What a kubelet can't mend by renewing, or would mend too late."""
+    if certificate is None:
+        return "it has no certificate"
+    if x509.subject_of(certificate).user != user(host):
+        return "its certificate has another name"
+    if not Trust.of(view, catalogue.CLUSTER_CA).signer.signed(certificate):
+        return "its certificate has another signer"
+    return "its certificate has expired" if x509.expiry(certificate) < view.now else None
+
+
+def cause(view: View, machine: Machine) -> str | None:
+    """Why it has to join, or to join again."""
+    client, serving = map(machine.certificate, (paths.CLIENT_PAIR, paths.SERVING_PAIR))
+    return flaw(view, machine.host, client) or (flaw(view, machine.host, serving) if serving else None)
+
+
+def holding(host: HostSettings, pair: str, otherwise: str) -> Readiness:
+    async def obstacle(site: Site) -> str | None:
+        return None if x509.certificates(await site.host(host).run(certificate_probe(pair))) else otherwise
+
+    return obstacle
+
+
+def join(view: View, kubelet: Daemon, why: str) -> list[Step]:
+    """Its pods keep running."""
+    host, services = kubelet.host, manager(kubelet.host)
+
+    async def hand_token(site: Site) -> None:
+        token = await tokens.issue(await api.connect(site), tokens.id_for(host.name), _TOKEN_LIFE, f"Joins {host.name}")
+        file = files.File(paths.BOOTSTRAP_KUBECONFIG, kubeconfigs.render(view, {"token": token}).encode())
+        await files.write(site.host(host), [file], kubelet.facts.files, None)
+
+    async def bootstrap(site: Site) -> None:
+        forget = f"rm -rf {paths.KUBELET_PKI} {paths.KUBELET_KUBECONFIG}"
+        await site.host(host).run(lines(services.stop(kubelet.name), forget, services.start(kubelet.name)))
+        readiness = holding(host, paths.CLIENT_PAIR, f"it has got no certificate from {view.endpoint}")
+        if left := await replace(kubelet, readiness=readiness).obstacle(site, _SECONDS):
+            raise Explained(f"{label(host)}: {kubelet.name} {left}.{await kubelet.log(site)}")
+
+    return [
+        Step("issue token", host, "give it a bootstrap token, for 15 minutes", hand_token),
+        *kubelet.define(),
+        Step("bootstrap kubelet", host, f"start {kubelet.name} and have it join ({why})", bootstrap),
+    ]
+
+
+def revoke(machine: Machine) -> list[Step]:
+    host = machine.host
+
+    async def action(site: Site) -> None:
+        await tokens.revoke(await api.connect(site), tokens.id_for(host.name))
+        await site.host(host).run(f"rm -f {paths.BOOTSTRAP_KUBECONFIG}")
+
+    step = Step("revoke token", host, "revoke its bootstrap token", action)
+    return [step] if machine.facts.has(paths.BOOTSTRAP_KUBECONFIG) else []

@@ -1,0 +1,89 @@
+"""Takes the pods off a node by eviction, so that disruption budgets hold."""
+
+import asyncio
+from collections.abc import Mapping
+from typing import Any
+
+from ..config import HostSettings
+from ..core.site import Site, together
+from ..core.steps import Step, until
+from ..errors import SlipwayError
+from ..host.https import NoAnswer
+from ..masters import api
+from . import nodes
+from .nodes import Node
+
+Pod = Mapping[str, Any]
+_SHOWN = 5
+
+
+def step(host: HostSettings | None, node: Node, abandoned: bool = False) -> Step:
+    """`abandoned`: its host is out of reach for good. Once no kubelet reports, no budget is served by its pods."""
+
+    async def action(site: Site) -> None:
+        seconds = site.settings.upgrade.drain_timeout_seconds
+        first = await pods(await api.connect(site), node.name)
+        for pod in first:
+            if not pod["metadata"].get("ownerReferences"):
+                site.voice.warn(f"{node.name}: pod {_name(pod)} has no controller, so nothing will replace it.")
+        # A pod that tolerates the cordon may come back for ever.
+        uids = {pod["metadata"]["uid"] for pod in first}
+        if left := await until(seconds, lambda: _attempt(site, node.name, uids, abandoned)):
+            raise SlipwayError(
+                f"after {seconds} s, {left}.\nIt stays cordoned. Make room for the pod elsewhere, relax its budget or "
+                "raise slipway:upgrade.drainTimeoutSeconds, and run again."
+            )
+
+    return Step("drain node", host, nodes.about(host, node.name, "drain it"), action)
+
+
+async def pods(server: api.Api, node: str) -> list[Pod]:
+    found = await server.call("GET", f"/api/v1/pods?fieldSelector=spec.nodeName%3D{node}")
+    return list(filter(has_to_leave, found["items"]))
+
+
+def has_to_leave(pod: Pod) -> bool:
+    """A DaemonSet's pod and a static one belong to the node, and one that has ended is only a record."""
+    owners = {owner["kind"] for owner in pod["metadata"].get("ownerReferences", ()) if owner.get("controller")}
+    static = "kubernetes.io/config.mirror" in pod["metadata"].get("annotations", {})
+    return not (static or "DaemonSet" in owners or pod["status"].get("phase") in ("Succeeded", "Failed"))
+
+
+async def _attempt(site: Site, name: str, uids: set[str], abandoned: bool) -> str | None:
+    try:
+        server = await api.connect(site)
+        node = await nodes.get(server, name)
+        left = [pod for pod in await pods(server, name) if pod["metadata"]["uid"] in uids]
+        staying = [pod for pod in left if not pod["metadata"].get("deletionTimestamp")]
+        refusals = list(filter(None, await together(_evict(server, pod) for pod in staying)))
+    except (NoAnswer, api.Rejected) as error:
+        return f"the API server does not answer: {error}"
+    if node is None or node.silent:
+        # Only a kubelet can confirm that a pod has ended.
+        found = [] if abandoned else refusals
+    else:
+        found = refusals or [f"pod {_name(pod)} has not ended" for pod in left]
+    if found:
+        site.voice.progress(f"{name}: draining: {found[0]}")
+        await asyncio.sleep(0.5)
+    return "; ".join([*found[:_SHOWN], *([f"and {len(found) - _SHOWN} more"] if found[_SHOWN:] else [])]) or None
+
+
+async def _evict(server: api.Api, pod: Pod) -> str | None:
+    """Says why it was refused."""
+    namespace, name, uid = (pod["metadata"][key] for key in ("namespace", "name", "uid"))
+    body = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": name}}
+    body["deleteOptions"] = {"preconditions": {"uid": uid}}
+    reply = await server.client.request("POST", f"/api/v1/namespaces/{namespace}/pods/{name}/eviction", body, 40)
+    if reply.status < 300 or reply.status in (404, 409):
+        return None
+    try:
+        status = reply.json()
+    except ValueError:
+        status = {"message": f"status {reply.status}"}
+    causes = [cause["message"] for cause in status.get("details", {}).get("causes", ())]
+    return f"pod {_name(pod)} can't be evicted: {' '.join(causes) or status.get('message')}".rstrip(".")
+
+
+def _name(pod: Pod) -> str:
+    return f"{pod['metadata']['namespace']}/{pod['metadata']['name']}"

@@ -1,0 +1,75 @@
+"""Whether a machine is fit to run pods, or to route to them. Pure."""
+
+from collections.abc import Iterator
+
+from ..config import Settings
+from ..host.host import label
+from . import kernel, kubelet, network, paths
+from .machine import MODULES, Machine
+
+_CONTROLLERS = ("cpu", "cpuset", "memory", "pids")
+_LAST_WITH_CGROUP_V1 = 34
+
+
+def findings(settings: Settings, machine: Machine) -> list[str]:
+    is_worker = "worker" in machine.host.roles
+    checks = (_packages, _neighbours, *((_swap, _cgroups, _modules, _remains, _other_network) if is_worker else ()))
+    return [f"{label(machine.host)}: {found}" for check in checks for found in check(settings, machine)]
+
+
+def _swap(settings: Settings, machine: Machine) -> Iterator[str]:
+    devices = [row.split()[0] for row in machine.said("/proc/swaps").splitlines()[1:]]
+    if devices and kubelet.config(settings, machine).get("failSwapOn") is not False:
+        yield (
+            f"swap is on ({', '.join(devices)}), and the kubelet won't start with it. "
+            "Run swapoff -a and take it out of /etc/fstab, or set kubeletConfig.failSwapOn: false."
+        )
+
+
+def _cgroups(settings: Settings, machine: Machine) -> Iterator[str]:
+    found, version = machine.said("cgroups").split(), kubelet.version(settings, machine.host)
+    refuses_v1 = kubelet.config(settings, machine).get("failCgroupV1", version.minor > _LAST_WITH_CGROUP_V1)
+    if missing := [name for name in _CONTROLLERS if name not in found]:
+        yield f"its kernel lacks the cgroup controllers {', '.join(missing)}. Boot it with cgroup_enable={missing[0]}."
+    elif "v2" not in found and refuses_v1:
+        yield f"it has cgroup v1, which kubelet {version} refuses. Boot it with systemd.unified_cgroup_hierarchy=1."
+
+
+def _modules(settings: Settings, machine: Machine) -> Iterator[str]:
+    if missing := [name for name in MODULES if not machine.said(f"module {name}")]:
+        yield (
+            f"its running kernel has no module {' or '.join(missing)}. "
+            "Install that kernel's modules or, if the kernel was updated, reboot."
+        )
+
+
+def _packages(settings: Settings, machine: Machine) -> Iterator[str]:
+    missing = " and ".join(kernel.missing_packages(settings, machine))
+    if missing and not {"apt-get", "dnf"} & machine.facts.system.tools.keys():
+        yield f"it lacks {missing}, and has neither apt nor dnf. Install {missing} on it."
+
+
+def _remains(settings: Settings, machine: Machine) -> Iterator[str]:
+    facts = machine.facts
+    credentials = facts.has(paths.KUBELET_KUBECONFIG) or machine.certificate(paths.CLIENT_PAIR)
+    if credentials and not machine.holds(paths.KUBELET):
+        yield "it has the credentials of a kubelet that Slipway did not start. Run kubeadm reset on it first."
+    for path in facts.files.entries:
+        if path.endswith("kubelet.service.d/10-kubeadm.conf"):
+            yield f"{path} would replace the kubelet's command line. Remove it, or the kubeadm package."
+
+
+def _other_network(settings: Settings, machine: Machine) -> Iterator[str]:
+    """containerd uses the first by name."""
+    for path in machine.facts.files.under(paths.CNI_CONFIGS) if network.is_ours(settings) else ():
+        if path < paths.CNI_CONFIG and path.endswith((".conf", ".conflist", ".json")):
+            yield f"{path} would be used instead of our pod network. Remove it, or set slipway:network.plugin: none."
+
+
+def _neighbours(settings: Settings, machine: Machine) -> Iterator[str]:
+    far = [host.name for host in settings.with_role("worker") if not network.is_near(machine, host.address)]
+    if far and network.is_ours(settings):
+        yield (
+            f"it shares no network segment with {', '.join(far[:3])}, which routes to their pods need. "
+            "Set slipway:network.plugin: none, and install a network that tunnels."
+        )

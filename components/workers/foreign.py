@@ -1,0 +1,51 @@
+"""What Slipway prints for nodes that are added by other means. It never logs in to them."""
+
+import hashlib
+import shlex
+from datetime import timedelta
+
+from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
+
+from ..certificates import catalogue, kubeconfig
+from ..certificates.authorities import Trust
+from ..config import Endpoint
+from ..core.site import Site
+from ..core.view import View
+from ..errors import Refusal
+from ..host.host import lines
+from ..masters import api
+from . import network, nodes, paths, tokens
+
+
+async def join_command(site: Site, view: View, life: timedelta) -> str:
+    # An endpoint that is only in the stack file does not serve yet.
+    endpoint = Endpoint.parse(view.stored.endpoints[0]) if view.stored else view.endpoint
+    if kubeconfig.server_name(view.settings, endpoint) != endpoint.host:
+        why = f"{endpoint.host} is served with a named certificate, and kubeadm trusts only the cluster's CA"
+        raise Refusal([f"kubeadm can't join this cluster: {why}. List the host with the role worker."])
+    key = Trust.of(view, catalogue.CLUSTER_CA).signer.certificate.public_key()
+    pin = hashlib.sha256(key.public_bytes(Encoding.DER, PublicFormat.SubjectPublicKeyInfo)).hexdigest()
+    token = await tokens.issue(await api.connect(site), tokens.new_id(), life, "For kubeadm join", signs=True)
+    return f"kubeadm join {endpoint} --token {token} --discovery-token-ca-cert-hash sha256:{pin}"
+
+
+async def network_script(site: Site, view: View, name: str) -> str:
+    if not network.is_ours(view.settings):
+        raise Refusal(["slipway:network.plugin: is none, so the network that you installed serves that node too."])
+    found = await nodes.observe(site, view)
+    if found is None:
+        raise Refusal(["No API server is ready. See: slipway status"])
+    node = next((node for node in found if node.name == name and not node.ours), None)
+    if not (node and node.pod_range and node.address):
+        raise Refusal(
+            [f"{name!r} is not a Node that joined by other means and has an address. Run kubeadm join first."]
+        )
+    routing = network.routing(view.settings, node.address, network.routes(found, node.address), runs_pods=True)
+    return lines(
+        "#!/bin/sh",
+        f"# Run as root on {node.name}: now, at each boot, and anew when nodes come or go.",
+        "set -e",
+        routing,
+        f"mkdir -p {paths.CNI_CONFIGS}",
+        f"printf %s {shlex.quote(network.cni_config(node.pod_range, 1500))} >{paths.CNI_CONFIG}",
+    )

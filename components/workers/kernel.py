@@ -1,0 +1,56 @@
+"""The packages, kernel modules and sysctls that pods and their network need."""
+
+from ..config import Settings, Version
+from ..core import flags, placing
+from ..core.steps import Step, script
+from ..host import system
+from ..host.files import File
+from ..host.host import lines
+from . import paths
+from .machine import MODULES, Machine
+
+# From this version on, kube-proxy talks to the kernel's connection table itself.
+_WITHOUT_CONNTRACK = Version(1, 32, 0)
+
+
+def missing_packages(settings: Settings, machine: Machine) -> list[str]:
+    host, with_apt = machine.host, "apt-get" in machine.facts.system.tools
+    by_tool = {"ip": "iproute2" if with_apt else "iproute"}
+    if "worker" in host.roles:
+        by_tool |= {"iptables": "iptables", "modprobe": "kmod"}
+        if settings.network.kube_proxy and (host.kubernetes or settings.kubernetes) < _WITHOUT_CONNTRACK:
+            by_tool["conntrack"] = "conntrack" if with_apt else "conntrack-tools"
+    return [package for tool, package in by_tool.items() if not machine.tool(tool)]
+
+
+def packages(settings: Settings, machine: Machine) -> list[Step]:
+    missing = missing_packages(settings, machine)
+    commands = system.install_packages(machine.facts.system, missing, flags.proxy_environment(settings))
+    text = f"install {' and '.join(missing)} from its packages"
+    return [script("install packages", machine.host, text, commands, 1800)] if missing else []
+
+
+def plan(machine: Machine) -> list[Step]:
+    """In files for the next boot, and in the running kernel."""
+    host = machine.host
+    sysctls = (
+        ("net.ipv6.conf.all.forwarding", "net.bridge.bridge-nf-call-ip6tables")
+        if ":" in host.address
+        else ("net.ipv4.ip_forward", "net.bridge.bridge-nf-call-iptables")
+    )
+    files = [
+        File(paths.MODULES, lines(MODULES, "").encode(), 0o644),
+        File(paths.SYSCTLS, lines((f"{name} = 1" for name in sysctls), "").encode(), 0o644),
+    ]
+    unloaded = [name for name in MODULES if machine.said(f"module {name}") != "loaded"]
+    off = [name for name in sysctls if machine.setting(_file(name)) != "1"]
+    text = lines([*(f"load the module {name}" for name in unloaded), *(f"turn on {name}" for name in off)])
+    commands = lines((f"modprobe {name}" for name in unloaded), (f"echo 1 >{_file(name)}" for name in off))
+    return [
+        *placing.write(host, machine.facts, files, paths.KERNEL),
+        *([script("tune kernel", host, text, commands)] if text else []),
+    ]
+
+
+def _file(sysctl: str) -> str:
+    return "/proc/sys/" + sysctl.replace(".", "/")

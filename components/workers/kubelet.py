@@ -1,0 +1,181 @@
+"""The kubelet and kube-proxy as services on one worker."""
+
+import ipaddress
+import json
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from ..certificates import catalogue
+from ..certificates.authorities import Trust
+from ..config import HostSettings, Settings, Version
+from ..core import flags, placing
+from ..core.daemons import Daemon, Readiness, listening
+from ..core.site import Site
+from ..core.view import View
+from ..errors import SlipwayError
+from ..host.files import File
+from ..host.services import Service
+from ..masters import api
+from . import kubeconfigs, network, nodes, paths
+from .machine import Machine
+from .nodes import Node
+from .programs import Programs
+
+_PORT = 10250
+_PROXY_PORT = 10256
+
+
+def version(settings: Settings, host: HostSettings) -> Version:
+    return host.kubernetes or settings.kubernetes
+
+
+def dns_address(settings: Settings) -> str:
+    return str(ipaddress.ip_network(settings.network.services)[10])
+
+
+def shared_config(settings: Settings, client_ca: str, **more: str) -> dict[str, Any]:
+    ours = {
+        "apiVersion": "kubelet.config.k8s.io/v1beta1",
+        "kind": "KubeletConfiguration",
+        "authentication": {
+            "anonymous": {"enabled": False},
+            "webhook": {"enabled": True},
+            "x509": {"clientCAFile": client_ca},
+        },
+        "authorization": {"mode": "Webhook"},
+        "cgroupDriver": "systemd",
+        "clusterDNS": [dns_address(settings)],
+        "clusterDomain": settings.network.dns_domain,
+        "rotateCertificates": True,
+        "serverTLSBootstrap": True,
+    }
+    return merged({**ours, **more}, settings.kubelet_config)
+
+
+def config(settings: Settings, machine: Machine) -> dict[str, Any]:
+    local = {"containerRuntimeEndpoint": f"unix://{paths.SOCKET}", "resolvConf": machine.resolver}
+    return merged(shared_config(settings, paths.CLIENT_CA, **local), machine.host.kubelet_config)
+
+
+def merged(base: Mapping[str, Any], over: Mapping[str, Any]) -> dict[str, Any]:
+    """As a JSON merge patch: mappings merge, null removes, and anything else replaces."""
+    result = dict(base)
+    for key, value in over.items():
+        if value is None:
+            result.pop(key, None)
+        elif isinstance(value, Mapping):
+            result[key] = merged(result[key] if isinstance(result.get(key), Mapping) else {}, value)
+        else:
+            result[key] = value
+    return result
+
+
+def _epoch(view: View, node: Node | None) -> File:
+    """What a running kubelet would go on holding from before: pods' tokens, a restored etcd's future, its Node."""
+    record = view.record
+    rows = {
+        "authority": record.stances["authority"].active,
+        "token key": record.stances["serviceAccount"].active,
+        "etcd": record.founding and record.founding.cluster_id,
+        "node": node and node.uid,
+    }
+    return File(paths.EPOCH, "".join(f"{name}: {value}\n" for name, value in rows.items()).encode())
+
+
+def _trusted(view: View) -> File:
+    """The certificates' slice places it."""
+    return File(kubeconfigs.CA, Trust.of(view, catalogue.CLUSTER_CA).bundle.encode())
+
+
+def _expected(files: Sequence[File]) -> dict[str, bytes]:
+    return {file.path: file.content for file in files if isinstance(file.content, bytes)}
+
+
+def trust_files(view: View, node: Node | None) -> list[File]:
+    """These are never rolled back: the cluster has moved on."""
+    return [
+        File(paths.KUBELET_KUBECONFIG, kubeconfigs.render(view, kubeconfigs.AS_NODE).encode()),
+        File(paths.CLIENT_CA, Trust.of(view, catalogue.CLUSTER_CA).signers.encode(), 0o644),
+        _epoch(view, node),
+    ]
+
+
+def daemon(view: View, programs: Programs, node: Node | None) -> Daemon:
+    settings, machine, host = view.settings, programs.machine, programs.machine.host
+    own = [File(paths.KUBELET_CONFIG, json.dumps(config(settings, machine), indent=2).encode() + b"\n")]
+    for_workers = {file.path for file in settings.files if "worker" in file.roles}
+    theirs = [file for file in placing.operator_files(settings, host) if file.path in for_workers]
+    expected = _expected([*own, *theirs, *trust_files(view, node), _trusted(view)])
+    ours = {
+        "bootstrap-kubeconfig": paths.BOOTSTRAP_KUBECONFIG,
+        "kubeconfig": paths.KUBELET_KUBECONFIG,
+        "config": paths.KUBELET_CONFIG,
+        "hostname-override": host.name,
+        "node-ip": host.address,
+        # For when it registers again by itself.
+        "node-labels": f"{nodes.OURS}=true",
+    }
+    service = Service(
+        name=paths.KUBELET,
+        version=str(version(settings, host)),
+        command=(programs.path(paths.KUBELET), *flags.arguments(settings, host, ours, settings.flags.kubelet)),
+        watches=tuple(expected),
+        after=(paths.CONTAINERD,),
+    )
+    return Daemon(host, machine.facts, service, _reporting(settings, host), expected, own)
+
+
+def unfit(settings: Settings, node: Node | None) -> str | None:
+    """With a network of the operator's, a node is not Ready until they have installed that."""
+    if node is None:
+        return "it has no Node"
+    return node.unready if network.is_ours(settings) or node.silent else None
+
+
+def _reporting(settings: Settings, host: HostSettings) -> Readiness:
+    """A Node stays Ready for a while after its kubelet has gone, so this one must be seen to renew its lease."""
+    renewals: set[str] = set()
+
+    async def obstacle(site: Site) -> str | None:
+        if closed := await listening(host, _PORT)(site):
+            renewals.clear()
+            return closed
+        try:
+            server = await api.connect(site)
+            lease = await server.get(f"/apis/coordination.k8s.io/v1/namespaces/kube-node-lease/leases/{host.name}")
+            node = await nodes.get(server, host.name)
+        except SlipwayError as error:
+            return str(error)
+        renewals.update([lease["spec"]["renewTime"]] if lease else [])
+        return unfit(settings, node) or (None if len(renewals) > 1 else "it has yet to renew its lease")
+
+    return obstacle
+
+
+def proxy(view: View, programs: Programs, node: Node | None) -> Daemon:
+    """It uses the kubelet's certificate, so that a worker has one credential to renew."""
+    settings, host = view.settings, programs.machine.host
+    own = [File(paths.PROXY_KUBECONFIG, kubeconfigs.render(view, kubeconfigs.AS_NODE).encode())]
+    expected = _expected([*own, _epoch(view, node), _trusted(view)])
+    ours = {
+        "kubeconfig": paths.PROXY_KUBECONFIG,
+        "hostname-override": host.name,
+        "bind-address": host.address,
+        "cluster-cidr": settings.network.pods,
+        "proxy-mode": "iptables",
+    }
+    service = Service(
+        name=paths.PROXY,
+        version=str(version(settings, host)),
+        command=(programs.path(paths.PROXY), *flags.arguments(settings, host, ours, {})),
+        watches=tuple(expected),
+        after=(paths.KUBELET,),
+    )
+
+    async def obstacle(site: Site) -> str | None:
+        if closed := await listening(host, _PROXY_PORT)(site):
+            return closed
+        rules = await site.host(host).run(f"{network.iptables(host.address)} -t nat -S KUBE-SERVICES 2>&1 || :")
+        return None if b"-A KUBE-SERVICES" in rules else "it has written no rules"
+
+    return Daemon(host, programs.machine.facts, service, obstacle, expected, own, 120)

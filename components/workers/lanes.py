@@ -1,0 +1,94 @@
+"""Hosts that converge side by side, so that one that fails stops no other, and only so many are disrupted."""
+
+import asyncio
+import contextlib
+from collections import defaultdict
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from ..config import HostSettings, Upgrade
+from ..core.site import Halted, Site, together
+from ..core.steps import Step, converge
+from ..core.turns import Turn, Turns
+from ..errors import Refusal, SlipwayError
+
+TURN = Turn("workers")
+Plan = Callable[[Site], Awaitable[Sequence[Step]]]
+
+
+def room(upgrade: Upgrade, workers: int, unavailable: int, held: int) -> int:
+    """How many more may be disrupted. Those that are down never take the last place; those that we hold do."""
+    share = upgrade.max_unavailable
+    limit = workers * int(share[:-1]) // 100 if share.endswith("%") else int(share)
+    return max(0, max(1, limit - unavailable) - held)
+
+
+class Places(Turns):
+    """Turns for several at a time. One that fails keeps its place, so that a bad change goes no further."""
+
+    def __init__(self, count: int) -> None:
+        self._free = self._usable = count
+        self._changed = asyncio.Condition()
+
+    @contextlib.asynccontextmanager
+    async def take(self, last: bool) -> AsyncIterator[None]:
+        async with self._changed:
+            await self._changed.wait_for(lambda: self._free or not self._usable)
+            if not self._usable:
+                raise Halted("left as it is, since upgrade.maxUnavailable is used up by workers that failed.")
+            self._free -= 1
+        try:
+            yield
+            self._free += 1
+        except BaseException:
+            self._usable -= 1
+            raise
+        finally:
+            async with self._changed:
+                self._changed.notify_all()
+
+
+@dataclass(frozen=True)
+class _Lane(Site):
+    """A site with a run of its own, which a failure halts alone."""
+
+    whole: Site
+
+    async def relock(self) -> None:
+        """This comes before each step."""
+        self.run.halted = self.run.halted or self.whole.run.halted
+        await self.whole.relock()
+
+    def changed(self, hosts: Iterable[HostSettings]) -> None:
+        self.run.memos.clear()
+        self.whole.changed(hosts)
+
+
+class Lanes:
+    def __init__(self, site: Site) -> None:
+        self._site = site
+        self._room = asyncio.Semaphore(site.settings.workers.at_once)
+        # By name. A lane that has failed is skipped from then on.
+        self.failures: dict[str, str] = {}
+
+    async def run(self, plans: Mapping[str, Plan], places: int = 1) -> None:
+        turns = Places(places)
+        await together(self._one(name, plan, turns) for name, plan in plans.items() if name not in self.failures)
+        if self._site.run.halted:
+            raise Halted(f"The workers are left as they are, since {self._site.run.halted}.")
+
+    async def _one(self, name: str, plan: Plan, turns: Turns) -> None:
+        site = self._site
+        lane = _Lane(
+            site.settings,
+            site.identity,
+            replace(site.run, memos={}, turns=defaultdict(lambda: turns)),
+            site.voice,
+            site,
+        )
+        try:
+            async with self._room:
+                await converge(lane, lambda: plan(lane))
+        except SlipwayError as error:
+            text = "\n".join(error.findings) if isinstance(error, Refusal) else str(error)
+            self.failures[name] = text if text.startswith(name) else f"{name}: {text}"

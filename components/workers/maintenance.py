@@ -1,0 +1,223 @@
+"""Taking a host out of service for patching, and back. Meanwhile the record has every run count it as down."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+
+from ..config import HostSettings, Role
+from ..core import daemons, layout
+from ..core.facts import Blind, Facts
+from ..core.site import Site, together
+from ..core.steps import Explained, Step, script, until
+from ..core.view import View
+from ..errors import Refusal, SlipwayError
+from ..etcd import membership, reconfigure, seats
+from ..etcd.observe import Cluster, ask
+from ..host.host import label
+from ..host.services import manager
+from ..masters import api
+from . import drain, kubelet, nodes
+from .nodes import Node
+
+REASON = "maintenance"
+# They lead by a lease, or hold the virtual IP. The API server and etcd stay until the host goes down.
+_LEADERS = {"master": (layout.SCHEDULER, layout.CONTROLLER_MANAGER), "balancer": (layout.KEEPALIVED,)}
+_LEASES = "/apis/coordination.k8s.io/v1/namespaces/kube-system/leases"
+_SECONDS = 180
+
+
+@dataclass(frozen=True)
+class Seen:
+    view: View
+    host: HostSettings
+    # Its own, which the view hides while it is in maintenance. None if it is down.
+    facts: Facts | None
+    etcd: Cluster
+    # By address, why each master is not ready.
+    masters: Mapping[str, str | None]
+    nodes: Sequence[Node]
+    has_pods: bool
+
+    @property
+    def node(self) -> Node | None:
+        own = (node for node in self.nodes if node.ours and node.name == self.host.name)
+        return next(own, None) if "worker" in self.host.roles else None
+
+
+def find(view: View, name: str) -> HostSettings:
+    """As the cluster knows it: the stack file may have edits that no run has made yet."""
+    roster = view.stored.roster if view.stored else ()
+    for host in roster:
+        if name.lower() in (host.name, host.address):
+            return host
+    raise Refusal([f"{name!r} is not a host of this cluster. It has {', '.join(sorted(h.name for h in roster)[:20])}."])
+
+
+async def observe(site: Site, host: HostSettings) -> Seen:
+    view = await site.fresh()
+    own = await site.run.fleet.look(host, site.settings, current=True)
+    masters = view.enrolled("master")
+    obstacles = await together(api.obstacle(site, view, master) for master in masters)
+    found = await nodes.observe(site, view) if "worker" in host.roles else []
+    if found is None:
+        raise Refusal([f"{label(host)}: can't be drained or uncordoned, since no API server is ready."])
+    has_pods = bool(found and await drain.pods(await api.connect(site), host.name))
+    facts = (
+        own if isinstance(own, Facts) and replace(view, seen={**view.seen, host.address: own}).is_ours(host) else None
+    )
+    ready = dict(zip((master.address for master in masters), obstacles, strict=True))
+    return Seen(view, host, facts, await ask(site, view), ready, found, has_pods)
+
+
+def objections(seen: Seen) -> list[str]:
+    """Why the cluster can't spare it."""
+    checks = {"etcd": _etcd, "master": _master, "balancer": _balancer, "worker": _worker}
+    found = [why for role in seen.host.roles if role in checks for why in checks[role](seen)]
+    if seen.view.endpoint.host == seen.host.address and any(h != seen.host for h in seen.view.enrolled("worker")):
+        found.append(f"the workers reach the API at its address, {seen.view.endpoint}. Give the cluster a balancer.")
+    return [f"{label(seen.host)}: can't be spared: {why}" for why in found]
+
+
+def _others(seen: Seen, role: Role) -> list[HostSettings]:
+    return [other for other in seen.view.enrolled(role) if other.address != seen.host.address]
+
+
+def _etcd(seen: Seen) -> Iterator[str]:
+    voters = [seat for seat in seats.seats(seen.view, seen.etcd) if seat.standing == "voter"]
+    others = [seat for seat in voters if seat.address != seen.host.address]
+    down = [seat.name for seat in others if seat.condition != "up"]
+    if seen.etcd.leader is None:
+        yield "etcd has no leader. See: slipway status"
+    elif len(others) - len(down) < membership.quorum(len(voters)):
+        count = f"{len(others) - len(down)} of etcd's {len(voters)} members would be up, and it would lose quorum"
+        yield f"with {' and '.join(down)} down, {count}. Bring them back first." if down else f"{count}. Add members."
+
+
+def _master(seen: Seen) -> Iterator[str]:
+    def leads(host: HostSettings) -> bool:
+        return all(seen.view.facts(host).service(name).running for name in _LEADERS["master"])
+
+    if not any(seen.masters[other.address] is None and leads(other) for other in _others(seen, "master")):
+        yield "no other master is ready. Bring one back, or add one."
+
+
+def _balancer(seen: Seen) -> Iterator[str]:
+    view = seen.view
+    needed = (layout.HAPROXY, *([layout.KEEPALIVED] if view.settings.balancer.virtual_ip else []))
+    if not any(all(view.facts(o).service(n).running for n in needed) for o in view.visible(_others(seen, "balancer"))):
+        yield "no other balancer is running. Bring one back, or add one."
+
+
+def _worker(seen: Seen) -> Iterator[str]:
+    if seen.has_pods and not any(node.takes_pods for node in seen.nodes if node.name != seen.host.name):
+        yield "no other node is Ready and takes pods. Bring one back, or add one."
+
+
+def start_plan(seen: Seen) -> list[Step]:
+    """Once it is recorded, no run undoes the rest, and this command can be repeated."""
+    host, steps = seen.host, []
+    if not seen.view.in_maintenance(host):
+        if found := objections(seen):
+            raise Refusal(found)
+        if seen.etcd.leader and seen.etcd.leader.address == host.address:
+            steps.append(reconfigure.prepare_restart(host))
+        steps.append(_record(host, starting=True))
+    if node := seen.node:
+        steps += [*nodes.cordon(host, node, REASON), drain.step(host, node)]
+    if facts := seen.facts:
+        names = (name for role in host.roles for name in _LEADERS.get(role, ()))
+        steps += [step for name in names for step in daemons.stop(host, facts, name)]
+    if "master" in host.roles:
+        steps.append(Step("await leaders", host, "wait until other masters schedule and reconcile", _await_leaders))
+    return steps
+
+
+def end_plan(seen: Seen) -> list[Step]:
+    """The record goes first: from then on, any run finishes what a killed command has left."""
+    host, facts = seen.host, seen.facts
+    steps = [_record(host, starting=False)] if seen.view.in_maintenance(host) else []
+    if facts is None:
+        return steps
+    services = manager(host)
+    for name in reversed(layout.services_of(host)):
+        state = facts.service(name)
+        if facts.has(services.definition_path(name)) and not (state.running and state.enabled):
+            steps.append(script("start service", host, f"start {name}", services.start(name)))
+    steps.append(Step("await host", host, "wait until it serves", partial(_await_host, host)))
+    return [*steps, *([nodes.uncordon(host)] if seen.node and seen.node.cordoned_for == REASON else [])]
+
+
+async def start(site: Site, host: HostSettings) -> None:
+    seen = await observe(site, host)
+    steps = start_plan(seen)
+    if seen.view.endpoint.host == host.address:
+        site.voice.warn(f"clients reach the API at {seen.view.endpoint}, and lose it while {host.name} is down.")
+    try:
+        await _once(site, steps)
+    except Explained as error:
+        if (await site.view()).in_maintenance(host):
+            raise Explained(f"{error}\nTo give up instead: slipway maintenance end {host.name}") from error
+        raise
+
+
+async def end(site: Site, host: HostSettings) -> bool:
+    """Whether it serves. One that was rebuilt meanwhile is for `up` to join."""
+    own = await site.run.fleet.look(host, site.settings, current=True)
+    if isinstance(own, Blind):
+        raise Refusal([f"{label(host)}: {own.reason}", "Bring it back first, or remove it from the list."])
+    seen = await observe(site, host)
+    await _once(site, end_plan(seen))
+    return seen.facts is not None
+
+
+async def _once(site: Site, steps: Sequence[Step]) -> None:
+    """These plans end in waits, which leave nothing to observe, so they are not planned again."""
+    for step in steps:
+        await site.relock()
+        await step.perform(site)
+
+
+def _record(host: HostSettings, starting: bool) -> Step:
+    async def action(site: Site) -> None:
+        def others(addresses: Sequence[str]) -> list[str]:
+            return [address for address in addresses if address != host.address]
+
+        await site.save(lambda r: r.but(maintenance=(*others(r.maintenance), *([host.address] if starting else []))))
+        if not starting:
+            # Only now is this host's own copy written.
+            await site.save(lambda record: record)
+
+    verb = "start" if starting else "end"
+    return Step(f"{verb} maintenance", host, f"record the {verb} of its maintenance", action)
+
+
+async def _await_leaders(site: Site) -> None:
+    """This host's own have stopped, so whoever renews a lease is another's."""
+    renewals: dict[str, set[str]] = {name: set() for name in _LEADERS["master"]}
+
+    async def obstacle() -> str | None:
+        server = await api.connect(site)
+        for name, times in renewals.items():
+            lease = (await server.get(f"{_LEASES}/{name}") or {}).get("spec", {})
+            times.update([lease["renewTime"]] if lease.get("holderIdentity") else [])
+        return next((f"no {name} has taken over" for name, times in renewals.items() if len(times) < 2), None)
+
+    if left := await until(_SECONDS, obstacle):
+        raise SlipwayError(left)
+
+
+async def _await_host(host: HostSettings, site: Site) -> None:
+    async def obstacle() -> str | None:
+        view = await site.fresh()
+        if not view.sees(host):
+            return "it is down"
+        if "etcd" in host.roles and not (await ask(site, view)).is_up(host.address):
+            return "its etcd member is not up"
+        if "master" in host.roles and (unready := await api.obstacle(site, view, host)):
+            return f"its API server is not ready: {unready}"
+        if "worker" in host.roles:
+            return kubelet.unfit(view.settings, await nodes.get(await api.connect(site), host.name))
+        return None
+
+    if left := await until(_SECONDS, obstacle):
+        raise SlipwayError(f"{left}. Its maintenance has ended, so pulumi up will mend it.")

@@ -1,0 +1,230 @@
+"""Node objects: what they say, and the steps that make, label, cordon and delete ours."""
+
+import json
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from ..config import HostSettings, Version
+from ..core.site import Site
+from ..core.steps import Step, until
+from ..core.view import View
+from ..errors import SlipwayError
+from ..masters import api
+
+# On the Nodes that Slipway added. No other is ever changed.
+OURS = "slipway/worker"
+# The address, labels and taints that we last gave it, which tells them from anyone else's.
+_APPLIED = "slipway/applied"
+# Why we cordoned it. One that the operator cordoned lacks this, and so stays cordoned.
+_CORDONED = "slipway/cordoned"
+_PATH = "/api/v1/nodes"
+_RANGE_SECONDS = 120
+
+Patch = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Node:
+    raw: Mapping[str, Any]
+
+    def _get(self, *path: str) -> Any:
+        value: Any = self.raw
+        for name in path:
+            value = (value or {}).get(name)
+        return value
+
+    @property
+    def name(self) -> str:
+        return str(self._get("metadata", "name"))
+
+    @property
+    def uid(self) -> str:
+        return str(self._get("metadata", "uid"))
+
+    @property
+    def labels(self) -> Mapping[str, str]:
+        return self._get("metadata", "labels") or {}
+
+    @property
+    def taints(self) -> Sequence[Mapping[str, str]]:
+        return self._get("spec", "taints") or ()
+
+    @property
+    def applied(self) -> Mapping[str, Any]:
+        try:
+            return dict(json.loads(self._get("metadata", "annotations", _APPLIED)))
+        except (TypeError, ValueError):
+            return {}
+
+    @property
+    def ours(self) -> bool:
+        return OURS in self.labels or bool(self.applied)
+
+    @property
+    def address(self) -> str | None:
+        reported = (one["address"] for one in self._get("status", "addresses") or () if one["type"] == "InternalIP")
+        return self.applied.get("address") or next(reported, None)
+
+    @property
+    def pod_range(self) -> str | None:
+        return self._get("spec", "podCIDR") or None
+
+    @property
+    def version(self) -> Version | None:
+        """None until a kubelet has registered."""
+        try:
+            return Version.parse(self._get("status", "nodeInfo", "kubeletVersion").split("-")[0].split("+")[0])
+        except (AttributeError, ValueError):
+            return None
+
+    @property
+    def _condition(self) -> Mapping[str, str]:
+        return next((one for one in self._get("status", "conditions") or () if one["type"] == "Ready"), {})
+
+    @property
+    def silent(self) -> bool:
+        """No kubelet reports for it."""
+        return self._condition.get("status", "Unknown") == "Unknown"
+
+    @property
+    def unready(self) -> str | None:
+        if self.silent:
+            return "its kubelet does not report"
+        return None if self._condition["status"] == "True" else f"it is not Ready: {self._condition.get('message')}"
+
+    @property
+    def unschedulable(self) -> bool:
+        return bool(self._get("spec", "unschedulable"))
+
+    @property
+    def cordoned_for(self) -> str | None:
+        return self._get("metadata", "annotations", _CORDONED) or None
+
+    @property
+    def takes_pods(self) -> bool:
+        return not (self.unready or self.unschedulable)
+
+
+async def observe(site: Site, view: View) -> list[Node] | None:
+    """None if there is no API server to ask. Shared by all who ask until something changes."""
+
+    async def look() -> list[Node] | None:
+        server = await api.any_ready(site, view)
+        return [Node(item) for item in (await server.call("GET", _PATH))["items"]] if server else None
+
+    return await site.memo("nodes", look)
+
+
+async def get(server: api.Api, name: str) -> Node | None:
+    found = await server.get(f"{_PATH}/{name}")
+    return Node(found) if found else None
+
+
+def register(host: HostSettings, node: Node | None, earlier_range: str | None, needs_range: bool) -> list[Step]:
+    """Before its kubelet starts, so that no pod gets there ahead of a taint, or of the routes to its range."""
+
+    async def create(site: Site) -> None:
+        body = {"apiVersion": "v1", "kind": "Node", **described(host, Node({}))}
+        body["metadata"]["name"] = host.name
+        body["spec"]["podCIDR"] = earlier_range
+        await (await api.connect(site)).call("POST", _PATH, body)
+
+    async def await_range(site: Site) -> None:
+        server = await api.connect(site)
+
+        async def obstacle() -> str | None:
+            found = await get(server, host.name)
+            return None if found and found.pod_range else "slipway:network.pods is used up, or no controller runs"
+
+        if left := await until(_RANGE_SECONDS, obstacle):
+            raise SlipwayError(left)
+
+    steps = [] if node else [Step("create node", host, "create its Node", create)]
+    if node and not _is_described(host, node):
+        text = "set its Node's labels and taints"
+        steps.append(_patch("label node", host, host.name, text, lambda node: described(host, node)))
+    if needs_range and not (node and node.pod_range):
+        steps.append(Step("await pod range", host, "wait for its Node to get a range of pod addresses", await_range))
+    return steps
+
+
+def described(host: HostSettings, node: Node) -> Patch:
+    """Taints are one list that controllers write too, so they can't be applied server-side."""
+    ours = {_identity(_taint(text)) for text in (*node.applied.get("taints", ()), *host.taints)}
+    taints = [*(taint for taint in node.taints if _identity(taint) not in ours), *map(_taint, host.taints)]
+    labels = {**dict.fromkeys(node.applied.get("labels", ())), **host.labels, OURS: "true"}
+    applied = json.dumps({"address": host.address, "labels": sorted(host.labels), "taints": host.taints})
+    return {"metadata": {"labels": labels, "annotations": {_APPLIED: applied}}, "spec": {"taints": taints}}
+
+
+def _is_described(host: HostSettings, node: Node) -> bool:
+    wanted = described(host, node)
+    held = {(*_identity(taint), taint.get("value", "")) for taint in node.taints}
+    return (
+        node.applied == json.loads(wanted["metadata"]["annotations"][_APPLIED])
+        and all(node.labels.get(key) == value for key, value in wanted["metadata"]["labels"].items())
+        and all((*_identity(taint), taint["value"]) in held for taint in map(_taint, host.taints))
+    )
+
+
+def _taint(text: str) -> dict[str, str]:
+    pair, _, effect = text.rpartition(":")
+    key, _, value = pair.partition("=")
+    return {"key": key, "value": value, "effect": effect}
+
+
+def _identity(taint: Mapping[str, str]) -> tuple[str, str]:
+    return taint["key"], taint["effect"]
+
+
+def cordon(host: HostSettings | None, node: Node, reason: str) -> list[Step]:
+    def change(node: Node) -> Patch:
+        return {} if node.unschedulable else _cordoned(reason)
+
+    return [] if node.unschedulable else [_patch("cordon node", host, node.name, f"cordon it, for {reason}", change)]
+
+
+def uncordon(host: HostSettings) -> Step:
+    return _patch("uncordon node", host, host.name, "uncordon it", lambda n: _cordoned(None) if n.cordoned_for else {})
+
+
+def _cordoned(reason: str | None) -> Patch:
+    return {"metadata": {"annotations": {_CORDONED: reason}}, "spec": {"unschedulable": True if reason else None}}
+
+
+def delete(host: HostSettings | None, node: Node) -> Step:
+    async def action(site: Site) -> None:
+        await (await api.connect(site)).delete(f"{_PATH}/{node.name}")
+
+    return Step("delete node", host, about(host, node.name, "delete its Node"), action)
+
+
+def about(host: HostSettings | None, name: str, text: str) -> str:
+    """A step's text, which has to name a Node that no known host stands for."""
+    return text if host and host.name == name else f"node {name}: {text}"
+
+
+def _patch(kind: str, host: HostSettings | None, name: str, text: str, change: Callable[[Node], Patch]) -> Step:
+    """The change is made from the Node as it is then, and lands only if nobody wrote in between."""
+
+    async def action(site: Site) -> None:
+        server = await api.connect(site)
+
+        async def obstacle() -> str | None:
+            node = await get(server, name)
+            if node is None or not (patch := change(node)):
+                return None
+            patch["metadata"]["resourceVersion"] = node.raw["metadata"]["resourceVersion"]
+            try:
+                await server.call("PATCH", f"{_PATH}/{name}", patch, "application/merge-patch+json")
+            except api.Rejected as error:
+                if error.status != 409:
+                    raise
+                return "others keep changing it"
+            return None
+
+        if left := await until(30, obstacle):
+            raise SlipwayError(left)
+
+    return Step(kind, host, about(host, name, text), action)
