@@ -2,8 +2,7 @@
 
 import json
 import os
-from collections.abc import Mapping
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -50,10 +49,9 @@ class Stack:
 def open_stack(name: str | None, looking: bool = False) -> Stack:
     """A command that is only `looking` makes do with the last run's settings, while the stack file has errors."""
     engine = Engine.find(name)
-    with ThreadPoolExecutor(2) as pool:
-        exported = pool.submit(engine.read, "stack", "export", "--show-secrets")
-        configured = pool.submit(engine.read, "config", "--json", "--show-secrets")
-    deployment, config = exported.result().get("deployment") or {}, configured.result()
+    # One after the other, since each takes more memory than the command itself.
+    deployment = engine.read("stack", "export", "--show-secrets").get("deployment") or {}
+    config = engine.read("config", "--json", "--show-secrets")
     resources = _of_one_cluster(deployment.get("resources") or ())
     keyring, claimed = resources.get(graph.KEYRING), resources.get(graph.CLAIM)
     settings = _settings(engine, config, keyring, looking)
@@ -69,7 +67,7 @@ def open_stack(name: str | None, looking: bool = False) -> Stack:
     )
 
 
-def _of_one_cluster(resources: list[State] | tuple[()]) -> dict[str, State]:
+def _of_one_cluster(resources: Iterable[State]) -> dict[str, State]:
     """Its Keyring and its Claim, which both bear the cluster's name."""
     clusters: dict[str, dict[str, State]] = {}
     for resource in resources:
