@@ -73,7 +73,7 @@ def plan(view: View, host: HostSettings, ticks: bool) -> list[Step]:
         return [*steps, *([] if facts.has(JOB) else [_no_timer(host)])]
     start = lines(
         "systemctl daemon-reload",
-        f"systemctl --quiet --no-reload enable {UNIT}.timer; sync /etc/systemd/system/timers.target.wants",
+        f"systemctl --quiet enable {UNIT}.timer; sync /etc/systemd/system/timers.target.wants",
         f"systemctl restart {UNIT}.timer",
     )
     return [

@@ -9,6 +9,7 @@ from .backup import backup
 from .check import check
 from .defrag import defrag
 from .gather import gather
+from .inventory import import_inventory
 from .kubeconfig import kubeconfig
 from .new import new
 from .restore import restore
@@ -22,6 +23,7 @@ app = typer.Typer(
 )
 for command in (check, new, status, gather, resume, backup, restore, defrag, kubeconfig):
     app.command()(command)
+app.command("import")(import_inventory)
 
 
 def main() -> None:
