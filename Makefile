@@ -6,7 +6,7 @@ include $(TEMPLATE)/Makefile
 
 PY = .venv/bin/python
 
-.PHONY: dev lint test test-vm soak bench
+.PHONY: dev lint test test-compat test-vm soak bench
 dev: setup
 	@$(INSTALL) '.[dev]'
 
@@ -17,7 +17,14 @@ lint: dev
 	.venv/bin/lint-imports
 
 test: lint
-	$(PY) -m pytest -n 3 --ignore=tests/vm --ignore=tests/bench --ignore-glob='tests/soak/matrix*' $(ARGS)
+	$(PY) -m pytest -n 3 --ignore=tests/vm --ignore=tests/bench --ignore=tests/compat --ignore-glob='tests/soak/matrix*' $(ARGS)
+
+# Needs Go. SINCE=COMMIT names the Slipway to upgrade from.
+ON_TODAYS_PULUMI = tests/library tests/hooks tests/config/test_pulumi.py tests/cluster/test_second_run.py tests/cluster/test_ownership.py
+test-compat: dev
+	$(PY) -m tests.compat.programs
+	SINCE="$(SINCE)" $(PY) -m pytest tests/compat $(ARGS)
+	$(PY) -m pytest -p tests.compat.todays_pulumi $(ON_TODAYS_PULUMI)
 
 # The bed prepares the guests' image, then runs pytest inside its own network namespace.
 test-vm: dev

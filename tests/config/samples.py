@@ -70,3 +70,64 @@ def issue(name, *, by=None, ca=True, names=(), days=(-1, 30), key=None, extensio
     if extension:
         builder = builder.add_extension(extension, critical=True)
     return Issued(builder.sign(by.private if by else key, hashes.SHA256()), key)
+
+
+def everything(base):
+    """Settings with every key. They name a file, which is put in `base`."""
+    (base / "theirs").write_text("x")
+    login = {"user": "ops", "port": 2222, "key": "~/id", "knownHosts": "~/known", "bastion": "a@b:22", "config": "~/c"}
+    node = {"labels": {"example.com/a": "1"}, "taints": ["a=b:NoSchedule"], "kubeletConfig": {"podsPerCore": "x"}}
+    authority = issue("ca")
+    return {
+        "kubernetes": "1.34.3",
+        "etcd": "3.5.21",
+        "source": dict.fromkeys(("kubernetes", "etcd", "containerd", "runc", "cniPlugins"), "https://a:b@mirror"),
+        "runtime": "container",
+        "endpoint": "[2001:db8::1]:443",
+        "protect": False,
+        "upgrade": {"shutdownDelaySeconds": 0, "maxUnavailable": "25%", "drainTimeoutSeconds": 60},
+        "balancer": {"virtualIp": "192.0.2.100", "interface": "eth0", "port": 443},
+        "network": {
+            "services": "10.1.0.0/16",
+            "pods": "10.2.0.0/16",
+            "dnsDomain": "a",
+            "plugin": "none",
+            "kubeProxy": False,
+        },
+        "proxy": {"http": "http://a:b@proxy", "https": "http://proxy", "noProxy": [".a"]},
+        "ssh": login,
+        "hosts": [
+            host(1, "master", "etcd", "balancer", ssh=login | {"host": "alias"}),
+            host(2, "worker", kubernetes="1.33.4", **node),
+            host(3, "client", connection="local", root="folder", runtime="native"),
+        ],
+        "clients": [{"name": "oc", "version": "4.2.0", "source": "oci://r/cli", "path": "/oc", "links": ["oadm"]}],
+        "certificates": {
+            "validityDays": 30,
+            "renewBeforeDays": 0.5,
+            "extraNames": ["*.a"],
+            "authority": authority.pair,
+            "named": [issue("n", ca=False, names=["n.example.com"]).pair | {"names": ["n.example.com"]}],
+            "clients": [{"name": "a", "user": "system:a", "groups": ["007"]}],
+            "services": [{"name": "a", "names": ["a.svc"]}],
+        },
+        "rotate": {kind: {"generation": 3, "trustFrom": 2} for kind in ("authority", "serviceAccount", "encryption")},
+        "adopt": "0a1b2c3d-0000-4000-8000-00000000abcd",
+        "flags": {
+            program: {"a": None, "b": [1, True]}
+            for program in ("apiserver", "controllerManager", "scheduler", "etcd", "kubelet")
+        },
+        "files": [
+            {"path": "/a", "source": "theirs", "mode": "0644", "roles": ["etcd"]},
+            {"path": "/b", "content": "a: b\n"},
+            {"path": "/c", "base64": "eA=="},
+        ],
+        "backup": {"schedule": "*-*-* 03:00", "keep": 3, "after": 'cp "$1" /mnt'},
+        "hooks": [{"name": "a", "when": "after", "roles": ["etcd"], "create": "[ -e a ] || touch a", "delete": "true"}],
+        "workers": {"atOnce": 2, "containerd": "2.1.4", "runc": "1.3.0", "cniPlugins": "1.7.1"},
+        "kubeletConfig": {"evictionHard": {"memory.available": "5%"}},
+        "images": {"pause": "r.example.com/p:1", "coredns": "r.example.com/c:1", "archives": ["theirs"]},
+        "registries": [
+            {"name": "r:5000", "mirrors": ["https://m"], "username": "u", "password": "0123", "ca": authority.cert}
+        ],
+    }

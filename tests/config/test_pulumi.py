@@ -1,16 +1,16 @@
 """What a program gets from the real engine is what `slipway check` reads from the same file."""
 
 import os
-import shutil
+import re
 import subprocess
 import sys
 
 import pytest
-from pulumi_slipway.config import Settings, resolve, stackfile
-from pulumi_slipway.workspace.layout import Workspace
+from pulumi_slipway.config import Settings, reference, resolve, stackfile
 
-from tests.config.samples import MINIMAL, PROJECT, issue
-from tests.config.test_properties import CLEAN, places
+from tests.config.samples import MINIMAL, everything
+from tests.config.test_properties import places
+from tests.support import stack
 
 PROGRAM = """\
 from pathlib import Path
@@ -26,7 +26,7 @@ null ~ yes on off y NO True FALSE 0644 0o644 644 089 0x1f 0b11 1_000 _1 +1 -0 12
 
 @pytest.fixture
 def pulumi(tmp_path):
-    program = shutil.which("pulumi") or Workspace(PROJECT).pulumi
+    program = stack.TOOLS.pulumi
     environment = {name: value for name, value in os.environ.items() if not name.startswith("PULUMI_")} | {
         "PULUMI_HOME": str(tmp_path / "home"),
         "PULUMI_BACKEND_URL": f"file://{tmp_path}",
@@ -44,6 +44,17 @@ def pulumi(tmp_path):
     (tmp_path / "__main__.py").write_text(PROGRAM)
     run("stack", "init", "test")
     return run
+
+
+def step(key):
+    return f'["{key}"]' if "." in key else f".{key}"
+
+
+def test_the_sample_has_every_key(tmp_path):
+    given = {".".join(part for part in path if isinstance(part, str)) for path in places(everything(tmp_path))}
+    table = reference.reference().partition("## Flags")[0]
+    keys = {key.replace("[]", "") for key in re.findall(r"(?m)^\| `(\S+)`", table)}
+    assert len(keys) > 100 and keys - given == {"ssh.host"}  # Only a host's own ssh takes it.
 
 
 def previewed(pulumi, project):
@@ -73,16 +84,15 @@ def test_check_reads_yaml_as_pulumi_does(pulumi, tmp_path):
 
 
 @pytest.mark.parametrize("how", ["--plaintext", "--secret"])
-def test_config_set_works_for_every_kind_of_value(pulumi, tmp_path, how):
-    raw = CLEAN | {"protect": False, "flags": {"etcd": {"a": None, "b": [1, True]}}}
-    raw["certificates"] = raw["certificates"] | {"authority": issue("ca").pair, "renewBeforeDays": 0.5}
+def test_config_set_works_for_every_key(pulumi, tmp_path, how):
+    raw = everything(tmp_path)
     arguments = []
     for path in places(raw):
         value = raw
         for key in path:
             value = value[key]
         if not isinstance(value, dict | list) and (value is not None or path[0] == "flags"):
-            key = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in path)[1:]
+            key = "".join(f"[{part}]" if isinstance(part, int) else step(part) for part in path)[1:]
             text = "null" if value is None else str(value).lower() if isinstance(value, bool) else value
             arguments += [how, f"slipway:{key}={text}"]
     pulumi("config", "set-all", "--path", *arguments)
