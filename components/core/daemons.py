@@ -16,7 +16,7 @@ from ..host.host import label
 from ..host.services import Manager, Service, manager
 from . import layout
 from .facts import Facts
-from .site import Halted, Site
+from .site import Halted, Site, together
 from .steps import Explained, Step, script, until
 from .stored import Document, Part
 
@@ -154,7 +154,7 @@ class Daemon:
         return [script(f"{verb} service", self.host, text, commands, self.service.stop_seconds + 120)]
 
     def wait(self) -> list[Step]:
-        return [Step("await service", self.host, f"wait until {self.name} is ready", self.wait_or_roll_back)]
+        return _wait([self])
 
     def revive(self, obstacle: str) -> list[Step]:
         """For one that runs as wanted, yet is not ready. It may be starting still, or hung."""
@@ -192,8 +192,7 @@ class Daemon:
         return steps
 
     def plan(self) -> list[Step]:
-        launch = self.launch()
-        return [*self.define(), *launch, *(self.wait() if launch else []), *self.settle()]
+        return at_once([self])
 
     async def wait_or_roll_back(self, site: Site) -> None:
         if obstacle := await self.obstacle(site, self.seconds):
@@ -260,6 +259,25 @@ class Daemon:
 
     async def _write(self, site: Site, wanted: Sequence[File]) -> None:
         await files.write(site.host(self.host), wanted, self.facts.files, None, then=self._manager.redefined())
+
+
+def at_once(daemons: Sequence[Daemon]) -> list[Step]:
+    """The plans of several services of one host, which start together."""
+    return [
+        *(step for daemon in daemons for step in (*daemon.define(), *daemon.launch())),
+        *_wait([daemon for daemon in daemons if daemon.launch()]),
+        *(step for daemon in daemons for step in daemon.settle()),
+    ]
+
+
+def _wait(daemons: Sequence[Daemon]) -> list[Step]:
+    """One step, so that each is rolled back if need be, although the first failure halts the run."""
+
+    def action(site: Site) -> Awaitable[object]:
+        return together(daemon.wait_or_roll_back(site) for daemon in daemons)
+
+    text = f"wait for {', '.join(daemon.name for daemon in daemons)} to be ready"
+    return [Step("await service", daemons[0].host, text, action)] if daemons else []
 
 
 def _digest(content: bytes | None) -> str:

@@ -21,10 +21,15 @@ _MAY_REFUSE = (
 )
 
 
+class Unfit(Refusal):
+    """The hosts are ours to take, but not as they are. A `before` hook may yet mend that."""
+
+
 async def check(site: Site, known: bool) -> None:
     view = await site.view()
     foreign = ownership.findings(view, known)
-    found = [*foreign, *preflight.findings(view), *await firewall.findings(site, view)]
+    unfit = [*preflight.findings(view), *await firewall.findings(site, view)]
+    found = [*foreign, *unfit]
     # On someone else's hosts, or unfit ones, the rest would only be noise.
     if not foreign:
         found += transitions.findings(view)
@@ -32,7 +37,7 @@ async def check(site: Site, known: bool) -> None:
         refusals = await together(map(refusal_of, resources(site, *_MAY_REFUSE).values()))
         found = [finding for findings in refusals for finding in findings]
     if found:
-        raise Refusal(dict.fromkeys(found))
+        raise (Unfit if unfit and not foreign else Refusal)(dict.fromkeys(found))
 
 
 async def refusal_of(resource: Resource) -> tuple[str, ...]:

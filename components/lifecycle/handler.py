@@ -1,7 +1,7 @@
 """Answers the provider's requests with Slipway's resources."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Hashable
 from dataclasses import dataclass, field
 from functools import lru_cache
 
@@ -12,10 +12,12 @@ from ..core.fleet import Fleet
 from ..core.keyring import Identity
 from ..core.resource import Resource, StateResource
 from ..core.site import Run, Site
-from ..errors import SlipwayError
+from ..errors import Refusal, SlipwayError
 from ..provider.model import Request, Result
-from . import claim, guard, transitions
+from . import claim, guard, ownership, transitions
 from .kinds import KINDS
+
+_UNLESS_MENDED = "No plan can be shown yet. The run will stop after the `before` hooks, unless they mend this:"
 
 
 @dataclass
@@ -23,6 +25,8 @@ class _Cluster:
     run: Run
     # Whether the state has a Claim.
     known: bool = False
+    # False in a preview while a `before` hook has yet to run.
+    prepared: bool = True
     visited: set[graph.Node] = field(default_factory=set)
     done: dict[str, asyncio.Future[None]] = field(default_factory=dict)
 
@@ -36,11 +40,22 @@ class Handler:
     def __init__(self) -> None:
         self._fleet = Fleet()
         self._clusters: dict[str, _Cluster] = {}
+        # The machines that the program lists in this run, for any cluster.
+        self._listed: set[Hashable] = set()
 
     async def preview(self, request: Request) -> Result:
         resource, cluster, node = self._open(request)
-        if node.token != graph.KEYRING:
-            await cluster.once("guard", lambda: self._guard(resource.site, cluster, warn=True))
+        self._declared(resource)
+        cluster.prepared &= request.inputs.get("prepared", True) is True
+        try:
+            if node.token != graph.KEYRING:
+                await cluster.once("guard", lambda: self._guard(resource.site, cluster, warn=True))
+        except guard.Unfit as unfit:
+            if cluster.prepared:
+                raise
+            if node.token == graph.CLAIM:
+                request.voice.warn("\n".join([_UNLESS_MENDED, *unfit.findings]))
+            return Result([], request.prior or {}, resource.secret_outputs)
         changes = await resource.changes()
         if changes:
             await guard.check_order(resource.site, node, cluster.visited)
@@ -48,6 +63,11 @@ class Handler:
 
     async def apply(self, request: Request) -> Result:
         resource, cluster, node = self._open(request)
+        self._declared(resource)
+        # Once in state, new keys would stand in the way of the alias that a renamed cluster needs.
+        founding = node.token == graph.KEYRING and request.prior is None and not resource.site.settings.adopt
+        if founding and (found := list(ownership.other_clusters(await resource.site.view()))):
+            raise Refusal(found)
         if not isinstance(resource, StateResource):
             await cluster.once("guard", lambda: self._guard(resource.site, cluster, warn=True))
             await guard.check_order(resource.site, node, cluster.visited)
@@ -66,7 +86,13 @@ class Handler:
     async def delete(self, request: Request) -> None:
         # The others only forget, and a host that has left is not in the settings any more.
         if request.token == graph.CLAIM:
-            await self._open(request)[0].delete()
+            resource = self._open(request)[0]
+            wanted = self._listed & _machines(resource.site.settings)
+            if wanted and not ownership.taken_over(await resource.site.view()):
+                raise Refusal(
+                    [f"This program still lists the cluster's hosts, so it is not torn down. {ownership.RENAMED}"]
+                )
+            await resource.delete()
 
     def cancel(self) -> None:
         for cluster in self._clusters.values():
@@ -87,6 +113,10 @@ class Handler:
         site = Site(_settings(request.inputs["settings"]), identity, cluster.run, request.voice)
         return KINDS[node.token](site, node.host, request.prior), cluster, node
 
+    def _declared(self, resource: Resource) -> None:
+        if resource.host_name is None:
+            self._listed |= _machines(resource.site.settings)
+
     async def _guard(self, site: Site, cluster: _Cluster, warn: bool) -> None:
         await guard.check(site, cluster.known)
         for warning in transitions.warnings(await site.view()) if warn else ():
@@ -96,6 +126,11 @@ class Handler:
         """What was seen before the lock was held may have been another run's work in progress."""
         await site.lock(await site.view())
         await self._guard(site, cluster, warn=False)
+
+
+def _machines(settings: Settings) -> set[Hashable]:
+    """Two networks may use the same addresses, behind their own bastions."""
+    return {(h.address, h.root, h.ssh.host, h.ssh.bastion or settings.ssh.bastion) for h in settings.hosts}
 
 
 async def _result(resource: Resource, changes: list[str]) -> Result:

@@ -13,18 +13,19 @@ from ..etcd.quorum import EMPTY
 from ..host.host import label, rooted
 
 _HARMLESS_IN_DATA = (f"{layout.DATA}/lost+found", layout.DATA_STAGED)
+RENAMED = "If it was only renamed in a program, give its old name in `aliases`."
 
 
 def findings(view: View, known: bool) -> list[str]:
     """`known`: the state has a Claim, so hosts were marked once."""
-    if found := [*_logins(view), *_other_clusters(view), *_other_stack(view)]:
+    if found := [*_logins(view), *other_clusters(view), *_other_stack(view)]:
         return found
     if view.stored and view.stored.destroying:
         return [
             f"Cluster {view.cluster} is half destroyed. Finish with pulumi destroy; pulumi up then makes a new one."
         ]
     seen = view.visible(view.settings.hosts)
-    if known and view.stored is None and not any(view.facts(host).data for host in seen):
+    if (known or view.settings.adopt) and view.stored is None and not any(view.facts(host).data for host in seen):
         return [EMPTY.format(what="Every host is empty, while the state knows", cluster=view.cluster)]
     return [
         finding for host in seen for finding in (*_moved(view, host), *_data(view, host), *_authorities(view, host))
@@ -45,7 +46,7 @@ def is_vacant(facts: Facts) -> bool:
     return not (facts.files.owned or facts.has(MEMBER) or any(state.running for state in facts.services.values()))
 
 
-def _other_clusters(view: View) -> Iterator[str]:
+def other_clusters(view: View) -> Iterator[str]:
     by_cluster: dict[str, list[HostSettings]] = {}
     for host in view.visible(view.settings.hosts):
         facts = view.facts(host)
@@ -55,7 +56,7 @@ def _other_clusters(view: View) -> Iterator[str]:
         way = (
             "Remove it from that cluster first, or from this list."
             if view.stored
-            else f"To take that cluster over, add this line to the stack file:\n  slipway:adopt: {cluster}"
+            else f"{RENAMED} To take that cluster over, add this line to the stack file:\n  slipway:adopt: {cluster}"
         )
         where = rooted(hosts[0], layout.MARKER)
         yield (

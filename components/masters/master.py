@@ -1,11 +1,11 @@
 """The resource for one master. What is down starts at once; what runs restarts in its turn."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 from ..binaries import servers
 from ..config import HostSettings
 from ..core import layout, placing
-from ..core.daemons import Daemon, running_version
+from ..core.daemons import Daemon, at_once, running_version
 from ..core.resource import HostResource
 from ..core.site import Site, together
 from ..core.steps import Step, in_turn, until
@@ -30,7 +30,7 @@ def plan(view: View, host: HostSettings, daemons: Sequence[Daemon], unready: str
     wanted = placing.operator_files(view.settings, host, "master")
     files = placing.write(host, server.facts, wanted, placing.OPERATOR)
     if not server.running:
-        return [*files, *_start(view, server, others), *in_turn(_TURN, _each(d for d in others if d.running))]
+        return [*files, *_start(view, server, others), *in_turn(_TURN, at_once([d for d in others if d.running]))]
     if server.outdated:
         if not unready:
             _check_not_the_last(view, host)
@@ -41,23 +41,17 @@ def plan(view: View, host: HostSettings, daemons: Sequence[Daemon], unready: str
             if unready
             else [Step("spare master", host, "check that the other masters are ready", lambda site: _spare(site, host))]
         )
-        return in_turn(_TURN, [*spare, *files, *_each([*others, server] if going_back else daemons)])
-    steps = [*files, *(server.revive(unready) if unready else []), *_each(daemons)]
+        restarts = [*at_once(others), *server.plan()] if going_back else [*server.plan(), *at_once(others)]
+        return in_turn(_TURN, [*spare, *files, *restarts])
+    steps = [*files, *(server.revive(unready) if unready else []), *server.plan(), *at_once(others)]
     return in_turn(_TURN, steps) if unready or any(daemon.outdated for daemon in others) else steps
 
 
 def _start(view: View, server: Daemon, others: Sequence[Daemon]) -> list[Step]:
     """All at once, unless that is an upgrade: the API server might then be rolled back under the others."""
     upgrade = running_version(server.facts, server.name) not in (None, view.settings.kubernetes)
-    down = [server, *(daemon for daemon in others if not daemon.running)]
-    if upgrade:
-        return _each(down)
-    launches = [step for daemon in down for step in (*daemon.define(), daemon.start())]
-    return [*launches, *(step for daemon in down for step in (*daemon.wait(), *daemon.settle()))]
-
-
-def _each(daemons: Iterable[Daemon]) -> list[Step]:
-    return [step for daemon in daemons for step in daemon.plan()]
+    down = [daemon for daemon in others if not daemon.running]
+    return [*server.plan(), *at_once(down)] if upgrade else at_once([server, *down])
 
 
 def _peers(view: View, host: HostSettings) -> list[HostSettings]:

@@ -39,7 +39,9 @@ class Provider(provider_pb2_grpc.ResourceProviderServicer):
         return pb.GetSchemaResponse(schema=self._schema)
 
     async def CheckConfig(self, request: pb.CheckRequest, context: Context) -> pb.CheckResponse:
-        return pb.CheckResponse(inputs=request.news)
+        """The engine takes all `slipway:` settings for the provider's, and would keep them in state unencrypted."""
+        engines = {name: value for name, value in request.news.fields.items() if name in ("version", "__internal")}
+        return pb.CheckResponse(inputs=Struct(fields=engines))
 
     async def DiffConfig(self, request: pb.DiffRequest, context: Context) -> pb.DiffResponse:
         return pb.DiffResponse(changes=pb.DiffResponse.DIFF_NONE)
@@ -137,7 +139,7 @@ class Provider(provider_pb2_grpc.ResourceProviderServicer):
 
 
 def _is_known(inputs: Mapping[str, Any]) -> bool:
-    return wire.UNKNOWN not in inputs.values()
+    return wire.UNKNOWN not in (inputs.get("settings"), inputs.get("keys"))
 
 
 def _bug(error: Exception) -> str:

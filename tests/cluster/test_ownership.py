@@ -70,6 +70,13 @@ def test_two_runs_exclude_each_other_and_the_lock_dies_with_its_holder(stack, ot
     eventually(held.exists, 120)
     other.config["adopt"] = stack.cluster
     assert "this cluster is being changed by stack test by " in other.refused("up")
+    # It has the keys by now, and no Claim. Even so it founds nothing on empty hosts.
+    other.host("m1")["root"], other.host("e1")["root"] = (str(other.folder / name) for name in ("m1", "e1"))
+    stack.kill("m1")
+    stack.kill("e1")
+    assert "Every host is empty" in other.preview(ok=False)
+    other.aim_at(stack)
+    other.config["adopt"] = stack.cluster
 
     holder.kill()
     eventually(lambda: not stack.strays())

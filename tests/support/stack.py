@@ -89,6 +89,7 @@ class Stack:
         self.variables = {
             **inherited,
             **QUIET,
+            "PULUMI_DISABLE_AUTOMATIC_PLUGIN_ACQUISITION": "true",
             "PATH": os.pathsep.join([str(TOOLS.pulumi.parent), str(VENV / "bin"), os.environ["PATH"]]),
             "PULUMI_HOME": str(self.folder / "pulumi-home"),
             "PULUMI_BACKEND_URL": (self.folder / "state").as_uri(),
