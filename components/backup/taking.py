@@ -1,16 +1,23 @@
 """Takes a backup from one member, as a stream."""
 
+import hashlib
 from collections.abc import AsyncIterator
 
+from ..config import HostSettings
+from ..core import layout, versions
+from ..core.daemons import running_version
 from ..core.site import Site
 from ..core.view import View
 from ..errors import SlipwayError
+from ..etcd.data import MEMBER
 from ..etcd.observe import Cluster, api
+from ..host.host import quoted
 from .format import Header, checked
 
 MIB = 1 << 20
 # What a disk keeps free after a backup, beside the room that etcd needs to defragment: its log grows by 64 MB files.
 RESERVE = 256 * MIB
+_PIECE = 8 * MIB
 
 
 def source(cluster: Cluster) -> str | None:
@@ -35,3 +42,18 @@ async def stream(site: Site, view: View, cluster: Cluster) -> AsyncIterator[byte
     yield Header.of(view, min(status.version for status in cluster.statuses.values())).lines()
     async for chunk in checked(etcd.snapshot()):
         yield chunk
+
+
+async def copy(site: Site, view: View, host: HostSettings) -> AsyncIterator[bytes]:
+    """The same from a member's files, since one that starts without a quorum never answers."""
+    database, digest = quoted(host, f"{MEMBER}/snap/db"), hashlib.sha256()
+    stamp = f"stat -c '%s %i %.9Y' {database}"
+    before = await site.host(host).run(stamp)
+    yield Header.of(view, running_version(view.facts(host), layout.ETCD) or versions.wanted_etcd(view)).lines()
+    for start in range(0, int(before.split()[0]), _PIECE):
+        piece = await site.host(host).run(f"dd if={database} bs={_PIECE} skip={start // _PIECE} count=1 status=none")
+        digest.update(piece)
+        yield piece
+    if await site.host(host).run(stamp) != before:
+        raise SlipwayError(f"etcd on {host.name} changed its database meanwhile. Run again, without --offline.")
+    yield digest.digest()

@@ -11,35 +11,50 @@ from .output import check_writable, replacing
 
 if TYPE_CHECKING:
     from ..core.site import Site
+    from .stack import Stack
 
 
 def backup(
     file: Annotated[Path, typer.Argument(help="Where to write it. It holds the cluster's keys.", readable=False)],
+    offline: Annotated[
+        str | None, typer.Option(metavar="HOST", help="Copy this member's files, for when etcd does not answer.")
+    ] = None,
     stack: StackName = None,
     yes: Unneeded = False,
 ) -> None:
     """Write a backup: a verified snapshot of etcd, and the keys that it needs."""
     check_writable(file, "backup", replaces=b"slipway-backup ")
-    from ..backup import taking
-    from ..etcd.observe import ask
-    from .session import installed, work
+    from .session import work
     from .stack import open_stack
 
     opened = open_stack(stack, looking=True)
+    cluster = work(opened, "backup", lambda site: _write(opened, site, file, offline))
+    size = file.stat().st_size / (1 << 20)
+    print(f"Wrote {file} ({size:.1f} MiB), a backup of cluster {cluster}. It holds the cluster's keys: keep it safe.")
 
-    async def take(site: "Site") -> str:
-        view = await installed(opened, site)
-        cluster = await ask(site, view)
-        address = taking.source(cluster)
-        if address is None:
-            raise Refusal([f"No etcd member answers, so there is no backup. See: {opened.command('slipway status')}"])
+
+async def _write(stack: "Stack", site: "Site", file: Path, offline: str | None) -> str:
+    from ..backup import taking
+    from ..etcd import seats
+    from ..etcd.observe import ask
+    from .session import installed
+
+    view = await installed(stack, site)
+    cluster = await ask(site, view)
+    holders = {host.name: host for host in view.enrolled("etcd") if seats.has_current_data(view, host)}
+    choice = f"one of {', '.join(holders)}" if holders else "a host that has etcd's data, and none that answers has"
+    if offline is not None:
+        if offline not in holders:
+            raise Refusal([f"--offline: is {offline}, but must be {choice}."])
+        site.voice.warn(f"This is what {offline} has on disk, which may lack the last writes.")
+        chunks = taking.copy(site, view, holders[offline])
+    elif (address := taking.source(cluster)) is None:
+        raise Refusal([f"No etcd member answers. Run pulumi up or, to copy a member's files, give --offline {choice}."])
+    else:
         if not cluster.is_up(address):
             site.voice.warn(f"etcd has no quorum. This is what {address} holds, which may lack the last writes.")
-        with replacing(file) as draft:
-            async for chunk in taking.stream(site, view, cluster):
-                draft.write(chunk)
-        return view.cluster
-
-    cluster = work(opened, "backup", take)
-    size = file.stat().st_size / taking.MIB
-    print(f"Wrote {file} ({size:.1f} MiB), a backup of cluster {cluster}. It holds the cluster's keys: keep it safe.")
+        chunks = taking.stream(site, view, cluster)
+    with replacing(file) as draft:
+        async for chunk in chunks:
+            draft.write(chunk)
+    return view.cluster

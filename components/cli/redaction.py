@@ -14,6 +14,8 @@ from ..core.keyring import Keyring
 _SHORTEST = 5
 _SHAPES = (
     re.compile(r"-----BEGIN [A-Z ]*PRIVATE KEY-----.*?(-----END [A-Z ]*PRIVATE KEY-----|\Z)", re.S),
+    # The tail of a log may begin in the middle of one.
+    re.compile(r"\A[\w+/=\s]*-----END [A-Z ]*PRIVATE KEY-----"),
     # A PEM block in base64, as in a kubeconfig; a JSON web token; a bootstrap token.
     re.compile(r"LS0tLS1CRUdJTi[\w+/=]*|eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*|\b[a-z0-9]{6}\.[a-z0-9]{16}\b"),
     re.compile(r"(?i)(?<=bearer )[\w.~+/=-]{8,}|(?<=://)[^/\s]*(?=@)"),

@@ -210,7 +210,10 @@ def test_a_lost_quorum_is_restored_from_the_survivor(three, tmp_path):
     for name in ("e2", "e3"):
         three.power_off(name)
     eventually(lambda: "leader" not in three.etcd("e1", "maintenance/status"))
-    assert "no quorum" in three.slipway("backup", tmp_path / "survivor")
+    assert "no quorum" in three.slipway("backup", tmp_path / "running")
+    three.kill("e1")
+    three.slipway("backup", tmp_path / "survivor", "--offline", "e1")
+    assert Backup.read(tmp_path / "running").header.record == Backup.read(tmp_path / "survivor").header.record
     assert "take it off the list" in three.slipway("restore", tmp_path / "survivor", "--yes", ok=False)
     three.remove("e2", "e3")
     # Without etcd it would take a minute to stop.
