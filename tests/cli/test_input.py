@@ -44,6 +44,7 @@ def test_bad_input(tmp_path, arguments, why):
         ("token eyJhbGciOiJSUzI1.eyJhdWQiOlsia3.c2lnbmF0dXJl", "c2lnbmF0dXJl"),
         ("joining with abcdef.0123456789abcdef", "0123456789"),
         ("-----BEGIN EC PRIVATE KEY-----\nMHcCAQEE (the log ends here)", "MHcCAQEE"),
+        ("AwEHoUQDQgAE\nzw==\n-----END EC PRIVATE KEY-----\n", "AwEHoUQ"),
         ("failed: upload --to vault", "vault"),
     ],
 )
