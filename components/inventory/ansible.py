@@ -1,5 +1,6 @@
 """An inventory as `ansible-inventory` reads it."""
 
+import codecs
 import json
 import os
 import re
@@ -7,6 +8,7 @@ import shutil
 import subprocess
 import sysconfig
 import tempfile
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -21,7 +23,9 @@ _OPTIONS = {
     "ANSIBLE_INVENTORY_IGNORE": "~,.bak,.cfg,.md,.orig,.pyc,.retry,.rst,.swp,.txt,.crt,.key,.pem",
     "ANSIBLE_INVENTORY_IGNORE_REGEX": "^artifacts$,^credentials$,^patches$",
     "ANSIBLE_TRANSFORM_INVALID_GROUP_CHARS": "ignore",
+    "ANSIBLE_YAML_FILENAME_EXT": ".yaml,.yml,.json,.YAML,.YML",
     "ANSIBLE_NOCOLOR": "true",
+    "ANSIBLE_DEPRECATION_WARNINGS": "false",
 }
 _REFERENCE = re.compile(r"\{\{\s*(\w+)\s*\}\}")
 _SECRET = re.compile(r"pass|secret|token", re.IGNORECASE)
@@ -104,13 +108,23 @@ def _list(path: Path) -> dict[str, Any]:
         command = [program, "--list", f"--inventory={path}", f"--inventory={implied}"]
         done = subprocess.run(command, env=os.environ | _OPTIONS, stdin=subprocess.DEVNULL, capture_output=True)
     if done.returncode:
-        raise SlipwayError(f"ansible-inventory can't read {path}:\n{_cause(done.stderr.decode(errors='replace'))}")
+        said = _cause(done.stderr.decode(errors="replace"))
+        raise SlipwayError(f"ansible-inventory can't read {path}:\n{said}{_saved_as(path)}")
     return dict(json.loads(done.stdout))
 
 
 def _cause(said: str) -> str:
     """Ansible quotes the lines around a mistake, and they may hold a password."""
     said = re.sub(r"(host definition '\S+) .*(': )", r"\1 ...\2", said)
-    rows = (row for row in said.splitlines() if re.match(r"\[(WARNING|ERROR)\]|ERROR!|Origin:", row))
+    rows = (row for row in said.splitlines() if re.match(r"\[(WARNING|ERROR)\]|ERROR[!:]|Origin:", row))
     text = "\n".join(re.sub(r"(?i)((?:pass|secret|token)\w*\s*[=:]).*", r"\1...", row)[:300] for row in rows)
     return text + ("\nSet ANSIBLE_VAULT_PASSWORD_FILE." if "vault" in text.lower() else "")
+
+
+def _saved_as(path: Path) -> str:
+    """Ansible takes a byte-order mark for part of the first line, and complains of that line."""
+    start = b""
+    with suppress(OSError), path.open("rb") as file:
+        start = file.read(3)
+    marked = start.startswith((codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    return "\nIt starts with a byte-order mark. Save it as UTF-8 without one." if marked else ""

@@ -107,6 +107,14 @@ def test_a_mistake_is_placed_and_its_line_is_not_quoted(tmp_path):
     assert "hunter2" not in str(error.value)
 
 
+def test_files_as_windows_saves_them(tmp_path):
+    (tmp_path / "HOSTS.YML").write_text("masters:\n  hosts:\n    m1:\n", newline="\r\n")
+    assert ansible.read(tmp_path / "HOSTS.YML").groups["masters"] == ["m1"]
+    (tmp_path / "hosts").write_text("[etcd:children]\nmasters\n[masters]\nm1\n", encoding="utf-8-sig")
+    with pytest.raises(SlipwayError, match="byte-order mark"):
+        ansible.read(tmp_path / "hosts")
+
+
 @pytest.mark.parametrize(
     ("given", "said"),
     [
