@@ -13,7 +13,6 @@ from tests.support.stack import CHECKOUT
 
 from .chain import chain
 from .choosers import AtRandom, Everywhere
-from .run import KILLS, WAYS
 from .scenarios import PARTS
 
 RANDOM_STOPS = 5
@@ -32,8 +31,8 @@ def go_through(stack, part, progress, random):
             stops = chain(stack, scenario, AtRandom(stack, random, RANDOM_STOPS), tell, second_thoughts=random)
             state["random"] = len(stops)
             continue
-        seen, ways = set(state["seen"]), KILLS if state["covered"] else (*KILLS, *WAYS)
-        stops = chain(stack, scenario, Everywhere(stack, random, state["covered"], seen, ways), tell)
+        seen = set(state["seen"])
+        stops = chain(stack, scenario, Everywhere(stack, random, state["covered"], seen), tell)
         # What an undisturbed run does not come by was planned only to recover from some stop.
         state |= {"seen": sorted(seen), "done": not stops or seen <= state["covered"].keys()}
     progress["passed"] = at_random

@@ -17,17 +17,17 @@ class Nowhere:
         return self._stop(point) if self.wants(point) else None
 
     def _stop(self, point, ways=KILLS, delay=0):
-        up = [name for name in sorted(self._stack.sshds) if name not in self._stack.dead]
+        up = sorted(name for name in self._stack.living if name not in self._stack.off)
         host = point.host if point.host in up else self._random.choice(up) if up else None
         return Stop(self._random.choice(ways if host else KILLS), host, delay)
 
 
 class Everywhere(Nowhere):
-    """At each point once. Only kills are sure to let no other point slip by."""
+    """At each point once."""
 
-    def __init__(self, stack, random, covered, seen, ways):
+    def __init__(self, stack, random, covered, seen):
         super().__init__(stack, random)
-        self._covered, self._seen, self._ways = covered, seen, ways
+        self._covered, self._seen = covered, seen
 
     def planned(self, points):
         self._seen.update(map(str, points))
@@ -38,7 +38,7 @@ class Everywhere(Nowhere):
     def stop_at(self, point):
         if not self.wants(point):
             return None
-        stop = self._stop(point, self._ways)
+        stop = self._stop(point, WAYS)
         self._covered[str(point)] = stop.way
         return stop
 

@@ -41,7 +41,7 @@ class Guarantees:
     def __init__(self, stack, continuous):
         self._stack, self._continuous = stack, continuous
         self._clusters, self._etcd_clusters, self._voters, self._excused = set(), set(), [], set()
-        self._probe = Probe(AnyMaster(stack), per_second=2)
+        self._probe = Probe(AnyMaster(stack), per_second=1)
 
     def __enter__(self):
         self.look()

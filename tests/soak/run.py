@@ -39,7 +39,7 @@ class Run:
     def __init__(self, stack, chooser, look, excuse):
         self._stack, self._chooser, self._look, self._excuse = stack, chooser, look, excuse
         self._alone, self._deciding = threading.Lock(), threading.Lock()
-        self._full, self._off, self._timers, self._errors, self._ending = [], [], [], [], False
+        self._full, self._timers, self._errors, self._ending = [], [], [], False
         self.stops = []
 
     def __call__(self, command, fault=None):
@@ -99,8 +99,8 @@ class Run:
             if self._ending or not (stop := self._chooser.stop_at(point)):
                 return False
             self.stops.append((point, stop))
-            # A run survives a cut, and can then be stopped again.
-            self._ending = stop.way != "cut" or bool(stop.delay)
+            # A run that outlives a stop is stopped again at its next point, so that none slips by.
+            self._ending = bool(stop.delay)
             if stop.delay:
                 self._timers.append(threading.Timer(stop.delay, self._do, (stop, pid)))
                 self._timers[-1].start()
@@ -122,7 +122,6 @@ class Run:
             self._stack.sshds[stop.host].start()
         elif stop.way == "power":
             self._excuse(stop.host)
-            self._off.append(stop.host)
             self._stack.power_off(stop.host)
         else:
             self._excuse(stop.host)
@@ -134,7 +133,7 @@ class Run:
             timer.join()
         eventually(lambda: not self._stack.strays(), 30)
         self._stack.end_strays()
-        for name in self._off:
+        for name in self._stack.off - self._stack.dead:
             self._stack.power_on(name)
         for name in self._full:
             for pid in self._stack.pids(name).values():

@@ -15,11 +15,20 @@ class SshStack(Stack):
     """Every host is behind an sshd, so that its link and its power can be cut."""
 
     def __init__(self, *arguments, **config):
-        self.dead = set()
+        # The dead are off for good.
+        self.dead, self.off = set(), set()
         super().__init__(*arguments, **config)
 
     def add(self, name, *roles, **more):
         return super().add(name, *roles, ssh=True, **more)
+
+    def power_off(self, name):
+        self.off.add(name)
+        super().power_off(name)
+
+    def power_on(self, name):
+        self.off.discard(name)
+        super().power_on(name)
 
     @property
     def living(self):
