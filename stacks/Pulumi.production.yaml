@@ -24,6 +24,8 @@ config:
     - {name: e1, address: 192.0.2.21, roles: [etcd]}
     - {name: e2, address: 192.0.2.22, roles: [etcd]}
     - {name: e3, address: 192.0.2.23, roles: [etcd]}
+    - {name: w1, address: 192.0.2.31, roles: [worker]}
+    - {name: w2, address: 192.0.2.32, roles: [worker], labels: {disk: ssd}}
   slipway:certificates:
     # A kubeconfig for each, in the output clientKubeconfigs.
     clients:
@@ -58,4 +60,5 @@ config:
   slipway:backup:
     schedule: hourly
     keep: 48
-    # A backup that stays on the host is lost with it: add `after`, a command that copies each one elsewhere.
+    # A backup that stays on the host is lost with it. It holds every key, so copy it somewhere private.
+    after: scp "$1" backups@vault.example.com:cluster/

@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../.slipway/schema.json
 # A cluster on this machine: three hosts that are folders, each with a loopback address of its own.
 # Set-up copies local.yaml to Pulumi.local.yaml once. Edit the copy: it is the one Pulumi reads, and git ignores it.
 config:

@@ -1,6 +1,7 @@
 """Everything a project needs before Pulumi can run. Each part skips itself when done, and may be killed."""
 
 import compileall
+import json
 import re
 from collections.abc import Mapping
 from pathlib import Path
@@ -17,6 +18,7 @@ def set_up(workspace: Workspace, stack: str, inherited: Mapping[str, str]) -> di
         passphrase.create(workspace)
         _copy_local_stack(workspace)
         _drop_orphaned_salt(workspace, environment(workspace, LOCAL, inherited))
+        _write_schema(workspace)
         tools.install_pulumi(workspace)
         tools.install_kubectl(workspace, stack)
     # pip compiles what it installs, but not an editable checkout.
@@ -29,6 +31,15 @@ def _copy_local_stack(workspace: Workspace) -> None:
     copy = workspace.stack_file(LOCAL)
     if workspace.local_template.exists() and not copy.exists():
         write_private(copy, workspace.local_template.read_bytes())
+
+
+def _write_schema(workspace: Workspace) -> None:
+    """For editors, and again after Slipway was upgraded."""
+    schema = workspace.private / "schema.json"
+    if not schema.exists() or schema.stat().st_mtime < Path(__file__).stat().st_mtime:
+        from ..config.reference import json_schema
+
+        write_private(schema, json.dumps(json_schema()).encode())
 
 
 def _drop_orphaned_salt(workspace: Workspace, variables: Mapping[str, str]) -> None:

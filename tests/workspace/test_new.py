@@ -1,3 +1,5 @@
+import json
+import re
 import subprocess
 import sys
 
@@ -73,3 +75,10 @@ def test_the_venv_is_made_once_and_a_failed_install_is_tried_again(tmp_path):
     assert "Installing" in said
     assert "Making .venv" not in said
     assert run() == (0, "")
+
+
+def test_an_editor_finds_the_schema_that_a_stack_file_names(project, checkout):
+    project.shell("make setup")
+    stacks = project.root / "stacks"
+    named = re.match(r"# yaml-language-server: \$schema=(.*)", (stacks / "Pulumi.local.yaml").read_text())[1]
+    assert json.loads((stacks / named).read_text()) == json.loads((checkout / "stacks/schema.json").read_text())
