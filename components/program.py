@@ -1,20 +1,20 @@
 """The program of a stack that is described by its stack file."""
 
 import contextlib
+import gc
 import os
 import socket
 import sys
 import threading
 import time
 from pathlib import Path
-from typing import TYPE_CHECKING, cast
+from typing import TYPE_CHECKING, Any, cast
 
 import pulumi
 from pulumi.runtime.config import get_config_env
-from pydantic.alias_generators import to_snake
+from pulumi.runtime.proto.resource_pb2 import ResourceInvokeRequest
+from pulumi.runtime.settings import get_monitor
 
-from .cluster import Cluster
-from .config import from_pulumi, resolve
 from .errors import SlipwayError
 
 if TYPE_CHECKING:
@@ -35,6 +35,14 @@ _EXPORTS = (
 def run_stack() -> None:
     """Declares the cluster that the stack's `slipway:` settings describe, and exports its outputs."""
     threading.Thread(target=_end_with_the_engine, daemon=True).start()
+    _start_the_provider()
+    # Imports make many objects and no garbage.
+    gc.set_threshold(50_000)
+    from pydantic.alias_generators import to_snake
+
+    from .cluster import Cluster
+    from .config import from_pulumi, resolve
+
     try:
         settings = resolve(from_pulumi(get_config_env()), Path.cwd())
     except SlipwayError as error:
@@ -43,6 +51,13 @@ def run_stack() -> None:
     cluster = Cluster("cluster", cast("ClusterArgs", settings))
     for name in _EXPORTS:
         pulumi.export(name, getattr(cluster, to_snake(name)))
+
+
+def _start_the_provider() -> None:
+    """The engine starts it on first use. Asked now, it loads while this program does."""
+    monitor: Any = get_monitor()
+    request = ResourceInvokeRequest(tok="slipway:index:start")
+    threading.Thread(target=lambda: monitor.Invoke.future(request).exception(), daemon=True).start()
 
 
 def _end_with_the_engine() -> None:

@@ -49,6 +49,10 @@ class Provider(provider_pb2_grpc.ResourceProviderServicer):
     async def Configure(self, request: pb.ConfigureRequest, context: Context) -> pb.ConfigureResponse:
         return pb.ConfigureResponse(acceptSecrets=True, supportsPreview=True)
 
+    async def Invoke(self, request: pb.InvokeRequest, context: Context) -> pb.InvokeResponse:
+        """There are no functions. A program calls one to have the engine start this plugin early."""
+        return pb.InvokeResponse()
+
     async def Cancel(self, request: Empty, context: Context) -> Empty:
         self._handler.cancel()
         return Empty()
