@@ -7,7 +7,7 @@ from ..host.host import label
 from . import kernel, kubelet, network, paths
 from .machine import MODULES, Machine
 
-_CONTROLLERS = ("cpu", "cpuset", "memory", "pids")
+_CONTROLLERS = ("cpu", "memory", "pids")
 _LAST_WITH_CGROUP_V1 = 34
 
 

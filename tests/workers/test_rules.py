@@ -1,0 +1,247 @@
+"""The decisions that need neither a host nor an API server."""
+
+import asyncio
+import tomllib
+from dataclasses import replace
+from datetime import timedelta
+from pathlib import Path
+
+import pytest
+from pulumi_slipway.binaries.builds import Build
+from pulumi_slipway.binaries.sources import Artifact
+from pulumi_slipway.certificates import catalogue, x509
+from pulumi_slipway.certificates.authorities import Trust
+from pulumi_slipway.config import Upgrade
+from pulumi_slipway.core.site import Halted
+from pulumi_slipway.errors import Refusal
+from pulumi_slipway.host.services import ServiceState
+from pulumi_slipway.workers import bootstrap, dns, fitness, kubelet, lanes, leaving, network, paths, pool, programs
+from pulumi_slipway.workers import runtime as containerd
+from pulumi_slipway.workers import worker as planning
+
+from tests.config.samples import issue
+from tests.workers.made_up import FIT, machine, node, settings, view, worker
+
+OWN_RUNTIME = FIT["worker tools"] + "".join(f"/usr/bin/{n}\n" for n in ("containerd", programs.SHIM, "ctr", "runc"))
+SWAP = {"/proc/swaps": "Filename Type\n/dev/sda2 partition\n"}
+V1 = {"cgroups": "cpu\ncpuacct\nmemory\npids\n"}
+
+
+@pytest.mark.parametrize(
+    ("raw", "seen", "said"),
+    [
+        ({}, {}, None),
+        ({}, {"probes": SWAP}, "swap is on (/dev/sda2)"),
+        ({"kubeletConfig": {"failSwapOn": False}}, {"probes": SWAP}, None),
+        ({}, {"probes": {"cgroups": "cpu pids v2"}}, "cgroup_enable=memory"),
+        ({}, {"probes": V1}, None),
+        ({"kubernetes": "1.35.0"}, {"probes": V1}, "it has cgroup v1"),
+        ({}, {"probes": {"module br_netfilter": ""}}, "no module br_netfilter"),
+        ({}, {"files": {paths.KUBELET_KUBECONFIG: b""}}, "kubeadm reset"),
+        ({}, {"owned": {paths.KUBELET_KUBECONFIG: paths.KUBELET}}, None),
+        ({}, {"files": {"/usr/lib/systemd/system/kubelet.service.d/10-kubeadm.conf": b""}}, "command line"),
+        ({}, {"files": {"/etc/cni/net.d/05-cilium.conflist": b""}}, "instead of our pod network"),
+        ({"network": {"plugin": "none"}}, {"files": {"/etc/cni/net.d/05-cilium.conflist": b""}}, None),
+    ],
+)
+def test_preflight(raw, seen, said):
+    chosen = settings(**raw)
+    found = fitness.findings(chosen, machine(chosen, **seen))
+    assert [said in finding for finding in found] == ([True] if said else [])
+
+
+def test_workers_on_two_segments_need_another_network():
+    hosts = worker(1), worker(2, address="203.0.113.2")
+    assert "no network segment with w2" in fitness.findings(settings(*hosts), machine(settings(*hosts)))[0]
+    assert not fitness.findings(settings(*hosts, network={"plugin": "none"}), machine(settings(*hosts)))
+
+
+@pytest.mark.parametrize(
+    ("version", "raw", "owned", "fetched"),
+    [
+        ("1.7.24~ds1", {}, {}, None),
+        ("v2.1.4", {"kubernetes": "1.36.0"}, {}, None),
+        ("1.6.20~ds1", {}, {}, "2.1.5"),
+        ("1.7.24~ds1", {"kubernetes": "1.36.0"}, {}, "2.1.5"),
+        ("1.7.24~ds1", {"workers": {"containerd": "2.0.5"}}, {}, "2.0.5"),
+        ("1.7.24~ds1", {}, {"/opt/slipway/containerd-2.1.5-0/bin/containerd": paths.PROGRAMS}, "2.1.5"),
+    ],
+)
+def test_the_hosts_own_containerd_is_used_if_it_suits(version, raw, owned, fetched):
+    chosen = settings(**raw)
+    said = {
+        "worker tools": OWN_RUNTIME,
+        "containerd version": f"containerd x/v2 {version} y",
+        "runc version": "1.1.15+ds1",
+    }
+    wanted = {one.name: one.version for one in programs.wanted(chosen, machine(chosen, probes=said, owned=owned))}
+    assert (wanted.get("containerd"), wanted.get("ctr"), wanted.get("runc")) == (fetched, fetched, None)
+
+
+def test_conda_forge_has_no_containerd():
+    chosen = settings(source="conda-forge")
+    with pytest.raises(Refusal, match=r"w1 .* set slipway:source\.containerd"):
+        programs.wanted(chosen, machine(chosen))
+
+
+def test_kubelet_settings_merge_from_ours_to_the_hosts():
+    shared = {"maxPods": 50, "authentication": {"webhook": {"cacheTTL": "5s"}}, "clusterDNS": ["169.254.20.10"]}
+    chosen = settings(worker(kubeletConfig={"maxPods": 7, "resolvConf": None}), kubeletConfig=shared)
+    found = kubelet.config(chosen, machine(chosen))
+    assert (found["maxPods"], found["clusterDNS"], "resolvConf" in found) == (7, ["169.254.20.10"], False)
+    assert found["authentication"]["webhook"] == {"enabled": True, "cacheTTL": "5s"}
+
+
+def test_pods_get_the_servers_behind_a_stub_resolver():
+    said = {"/etc/resolv.conf": "nameserver 127.0.0.53", "/run/systemd/resolve/resolv.conf": "nameserver 198.51.100.53"}
+    seen = machine(settings(), probes=said)
+    assert (seen.resolver, seen.name_servers) == ("/run/systemd/resolve/resolv.conf", ["198.51.100.53"])
+
+
+def test_the_operators_text_stays_text_in_containerds_files():
+    password, ca = "a\"b\\c'\u00e9 \U0001f511 #", issue("ca").cert
+    chosen = settings(
+        registries=[
+            {"name": "docker.io", "mirrors": ["https://m.example.com/v2/hub"], "username": "me", "password": password},
+            {"name": "m.example.com", "ca": ca},
+        ]
+    )
+    registry = tomllib.loads(containerd.config(chosen, "/runc"))["plugins"]["io.containerd.grpc.v1.cri"]["registry"]
+    assert registry["configs"] == {"registry-1.docker.io": {"auth": {"username": "me", "password": password}}}
+    files = {file.path: file.content.decode() for file in containerd.registry_files(chosen)}
+    mirror = tomllib.loads(files["/etc/containerd/certs.d/docker.io/hosts.toml"])["host"][
+        "https://m.example.com/v2/hub"
+    ]
+    assert files[mirror["ca"]] == ca and mirror["override_path"]
+
+
+def test_only_addresses_reach_the_routing_script():
+    found = [
+        node("w1", podCIDR="10.244.0.0/24"),
+        node("w2", "198.51.100.12", podCIDR="10.244.1.0/24"),
+        node("odd", "198.51.100.13; reboot", podCIDR="10.244.2.0/24"),
+        node("zoned", "fe80::1%$(reboot)", podCIDR="fd00::/64"),
+        node("new", "198.51.100.14"),
+    ]
+    assert network.routes(found, "198.51.100.11") == {"10.244.1.0/24": "198.51.100.12"}
+
+
+@pytest.mark.parametrize(
+    ("share", "workers", "unavailable", "held", "room"),
+    [("10%", 2, 0, 0, 1), ("10%", 39, 0, 0, 3), (0, 5, 0, 0, 1), (3, 9, 1, 0, 2), (3, 9, 5, 0, 1), (3, 9, 0, 1, 2), (1, 9, 0, 1, 0)],
+)  # fmt: skip
+def test_how_many_may_be_disrupted(share, workers, unavailable, held, room):
+    assert lanes.room(Upgrade(max_unavailable=share), workers, unavailable, held) == room
+
+
+def test_a_worker_that_fails_keeps_its_place():
+    places, inside, most = lanes.Places(2), set(), []
+
+    async def disrupt(number):
+        async with places.take(False):
+            inside.add(number)
+            most.append(len(inside))
+            await asyncio.sleep(0)
+            if number in (0, 3):
+                raise ValueError
+            inside.remove(number)
+
+    async def everyone():
+        return await asyncio.gather(*map(disrupt, range(6)), return_exceptions=True)
+
+    results = [type(result) for result in asyncio.run(everyone())]
+    assert max(most) == 2 and results.count(ValueError) == 2 and results[-1] is Halted
+
+
+def certificate(seen, name="w1", days=9):
+    subject = x509.Subject(f"system:node:{name}", catalogue.CLIENT, ("system:nodes",))
+    signer = Trust.of(seen, catalogue.CLUSTER_CA).signer
+    return x509.pem(signer.issue(subject, x509.new_key(), seen.now, timedelta(days=days)))
+
+
+def test_what_calls_for_a_new_join():
+    seen, other = view(settings()), view(settings())
+
+    def cause(client, serving=""):
+        return bootstrap.cause(
+            seen, machine(seen.settings, probes={paths.CLIENT_PAIR: client, paths.SERVING_PAIR: serving})
+        )
+
+    assert cause(certificate(seen)) is None
+    assert "no certificate" in cause("")
+    assert "another name" in cause(certificate(seen, "w2"))
+    assert "expired" in cause(certificate(seen, days=-1))
+    assert "another signer" in cause(certificate(other)) == cause(certificate(seen), certificate(other))
+
+
+def planned(running, found, **raw):
+    """The kinds of step, each with whether it waits for a turn."""
+    seen = view(settings(**raw))
+    services = {paths.KUBELET: ServiceState(pid=1, version=running)} if running else {}
+    held = dict.fromkeys((paths.CLIENT_PAIR, paths.SERVING_PAIR), certificate(seen)) if running else {}
+    host = machine(seen.settings, services=services, probes=held)
+    builds = {one.name: Build(one, Artifact(Path(), "0" * 64, 1)) for one in programs.wanted(seen.settings, host)}
+    steps = planning.plan(seen, planning.Worker(programs.Programs(host, builds), found))
+    return {step.kind: bool(step.turn) for step in steps}
+
+
+def in_order(kinds, *wanted):
+    return [kind for kind in kinds if kind in wanted] == list(wanted)
+
+
+def test_a_join_waits_for_no_turn_and_drains_nothing():
+    kinds = planned(None, node(ready="Unknown"))
+    assert in_order(kinds, "install worker-programs", "issue token", "bootstrap kubelet")
+    assert not any(kinds.values()) and "drain node" not in kinds
+
+
+def test_an_upgrade_drains_in_its_turn_once_the_binaries_are_there():
+    kinds = planned("1.33.4", node())
+    assert in_order(kinds, "install worker-programs", "cordon node", "drain node", "restart service", "uncordon node")
+    assert kinds["cordon node"] and not kinds["install worker-programs"]
+
+
+def test_a_changed_setting_restarts_in_turn_without_a_drain():
+    kinds = planned("1.34.3", node())
+    assert kinds["restart service"] and not {"cordon node", "drain node", "uncordon node"} & set(kinds)
+
+
+def test_only_our_own_cordon_is_lifted():
+    theirs, ours = planned("1.33.4", node(unschedulable=True)), planned("1.34.3", node(cordoned_for="upgrade"))
+    assert "drain node" in theirs and not {"cordon node", "uncordon node"} & set(theirs)
+    assert "uncordon node" in ours and not any(ours.values())
+
+
+def test_with_the_operators_network_a_node_need_only_report():
+    own = settings(network={"plugin": "none"})
+    assert kubelet.unfit(settings(), node(ready="False")) and not kubelet.unfit(own, node(ready="False"))
+    assert kubelet.unfit(own, node(ready="Unknown"))
+
+
+def test_who_leaves():
+    before = settings(*map(worker, range(1, 7)))
+    now = settings(
+        worker(1), worker(3, name="renamed"), worker(4, address="198.51.100.99"), worker(5, roles=["client"])
+    )
+    found = [node(f"w{n}", f"198.51.100.{10 + n}") for n in range(1, 6)] + [node("theirs", "198.51.100.50", ours=False)]
+    gone = leaving.leavers(view(now, before, down=["w5"], owned={paths.KUBELET_CONFIG: paths.KUBELET}), found)
+    assert {one.name: one.is_in_the_way(now) for one in gone} == {"w2": False, "w3": True, "w4": True, "w6": False}
+
+
+def test_masters_do_not_move_out_of_a_kubelets_reach():
+    seen = view(settings(kubernetes="1.35.0"), services={"kube-apiserver": ServiceState(pid=1, version="1.34.3")})
+    found = [node("near", version="v1.32.0"), node("far", version="v1.31.9+theirs", ours=False)]
+    assert ["of far runs 1.31.9" in finding for finding in pool.skew(seen, found)] == [True]
+    assert not pool.skew(replace(seen, settings=settings()), found)
+
+
+def test_coredns_has_a_place_to_run_and_never_blocks_the_only_worker():
+    def by_kind(*workers):
+        return {one["kind"]: one for one in dns.objects(view(settings(*workers)), upstream=True)}
+
+    def tolerated(objects):
+        return {one["key"] for one in objects["Deployment"]["spec"]["template"]["spec"]["tolerations"]}
+
+    tainted = worker(2, taints=["gpu=yes:NoSchedule"])
+    assert "PodDisruptionBudget" in by_kind(worker(1), worker(2)).keys() - by_kind(worker(1), tainted).keys()
+    assert "gpu" in tolerated(by_kind(tainted)) - tolerated(by_kind(worker(1), tainted))
