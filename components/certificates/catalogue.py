@@ -25,7 +25,7 @@ class Authority:
     roles: tuple[Role, ...]
 
 
-CLUSTER_CA = Authority("ca", "kubernetes", ("master",))
+CLUSTER_CA = Authority("ca", "kubernetes", ("master", "worker"))
 ETCD_CA = Authority("etcd/ca", "etcd-ca", ("master", "etcd"))
 FRONT_PROXY_CA = Authority("front-proxy-ca", "front-proxy-ca", ("master",))
 SERVICE_CA = Authority("service-signer", "service-signer", ())

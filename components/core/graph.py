@@ -14,6 +14,7 @@ MEMBER = "slipway:etcd:Member"
 MASTER = "slipway:masters:Master"
 OBJECTS = "slipway:masters:Objects"
 BALANCER = "slipway:balancer:Balancer"
+WORKERS = "slipway:workers:Pool"
 DEPARTURES = "slipway:index:Departures"
 CLIENTS = "slipway:binaries:Clients"
 ROTATION = "slipway:index:Rotation"
@@ -33,7 +34,9 @@ AFTER: dict[str, tuple[str, ...]] = {
     MASTER: (MEMBER,),
     OBJECTS: (MASTER,),
     BALANCER: (MASTER,),
-    DEPARTURES: (OBJECTS, BALANCER),
+    # Before the departures, since a kubelet may point at a master that leaves.
+    WORKERS: (OBJECTS, BALANCER),
+    DEPARTURES: (WORKERS,),
     ROTATION: (DEPARTURES,),
     SCHEDULE: (ROTATION,),
     CREDENTIALS: (ROTATION,),

@@ -32,11 +32,14 @@ ETCD = "etcd"
 API_SERVER = "kube-apiserver"
 CONTROLLER_MANAGER = "kube-controller-manager"
 SCHEDULER = "kube-scheduler"
+KUBELET = "kubelet"
 HAPROXY = "slipway-haproxy"
 KEEPALIVED = "slipway-keepalived"
 
 # In the order in which they are stopped.
 SERVICES = {
+    # Which other services a worker has depends on the settings; its slice looks after them.
+    "worker": (KUBELET,),
     "balancer": (KEEPALIVED, HAPROXY),
     "master": (SCHEDULER, CONTROLLER_MANAGER, API_SERVER),
     "etcd": (ETCD,),
@@ -50,6 +53,7 @@ PORTS = {
     CONTROLLER_MANAGER: (10257,),
     SCHEDULER: (10259,),
     ETCD: (CLIENT_PORT, PEER_PORT),
+    KUBELET: (10250,),
 }
 
 

@@ -11,7 +11,7 @@ from .steps import Step, script
 
 OPERATOR = "files"
 # The operator's file is written by the first of its roles that a host has, so that one step owns each path.
-_WRITERS: tuple[Role, ...] = ("etcd", "master", "balancer", "client")
+_WRITERS: tuple[Role, ...] = ("etcd", "master", "worker", "balancer", "client")
 
 
 def write(

@@ -16,6 +16,7 @@ _MAY_REFUSE = (
     graph.MEMBER,
     graph.MASTER,
     graph.BALANCER,
+    graph.WORKERS,
     graph.ROTATION,
     graph.SCHEDULE,
 )

@@ -14,7 +14,8 @@ from ..core.site import Site
 from ..etcd.member import Member
 from ..etcd.quorum import Quorum
 from ..masters.master import Master
-from ..masters.objects import Objects
+from ..workers.joining import ClusterObjects
+from ..workers.pool import Pool
 from .claim import Claim
 from .departures import Departures
 from .endpoint import Endpoint
@@ -29,8 +30,9 @@ KINDS: dict[str, type[Resource]] = {
     graph.SNAPSHOT: Snapshot,
     graph.MEMBER: Member,
     graph.MASTER: Master,
-    graph.OBJECTS: Objects,
+    graph.OBJECTS: ClusterObjects,
     graph.BALANCER: Balancer,
+    graph.WORKERS: Pool,
     graph.DEPARTURES: Departures,
     graph.CLIENTS: Clients,
     graph.ROTATION: Rotation,

@@ -18,6 +18,7 @@ from ..etcd.member import Member
 from ..host.host import label
 from ..masters import secrets
 from ..masters.master import Master
+from ..workers import pool
 
 Stances = Mapping[Kind, Stance]
 
@@ -35,7 +36,7 @@ def plan(view: View) -> list[Step]:
             stances = {**stances, **moved}
             text = "\n".join(_describe(name, view, kind) for kind in moved)
             steps.append(Step(f"rotate: {name}", None, text, _Pass(stances, rewrite=name == "rewrite")))
-    down = [host for host in view.settings.with_role("master", "etcd") if not view.sees(host)]
+    down = [host for host in view.settings.with_role("master", "etcd", "worker") if not view.sees(host)]
     if steps and down:
         raise Refusal(
             f"{label(host)}: is down, and a rotation must reach every host. Bring it back, or remove it first."
@@ -104,4 +105,5 @@ async def _converge_all(site: Site) -> None:
     ]
     for resource, names in stages:
         await together(resource(site, name).apply() for name in names)
+    await pool.converge_all(site)
     plan(await site.fresh())

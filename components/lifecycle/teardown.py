@@ -9,6 +9,7 @@ from ..core.steps import Step, converge, side_by_side
 from ..core.view import View
 from ..errors import Refusal
 from ..host.host import label
+from ..workers import clearing
 from . import ownership, sweep
 
 ABANDON = "SLIPWAY_ABANDON_HOSTS"
@@ -46,6 +47,7 @@ def plan(view: View) -> list[Step]:
         lambda site: site.save(lambda record: record.but(destroying=True)),
     )
     work = [
+        *side_by_side(clearing.everything(view.settings, h, view.facts(h)) for h in hosts),
         # Masters first: an API server that has lost etcd is slow to stop.
         *side_by_side(
             [*sweep.backups(view, h, last_keys=True), *sweep.stop(view, h, "balancer"), *sweep.stop(view, h, "master")]

@@ -67,7 +67,9 @@ async def observe(site: Site, view: View, name: str, kinds: Iterable[str]) -> li
 
     async def look() -> list[Object] | None:
         server = await api.any_ready(site, view)
-        return server and [one for some in await together(listed(server, kind) for kind in kinds) for one in some]
+        if server is None:
+            return None
+        return [one for some in await together(listed(server, kind) for kind in kinds) for one in some]
 
     return await site.memo(f"objects {name}", look)
 
