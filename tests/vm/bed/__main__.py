@@ -8,6 +8,7 @@ from pulumi_slipway.binaries.sources import Wanted, locate
 from pulumi_slipway.errors import SlipwayError
 
 from tests.support.debian import etcd_folder
+from tests.workers import images
 
 from . import image
 from .network import enter
@@ -21,6 +22,7 @@ def warm_cache():
     for name, version in DOWNLOADS:
         locate(Wanted(name, version, "amd64", "conda-forge"), lambda _: None)
     etcd_folder("trixie")
+    images.warm_cache()
 
 
 def main(command):
