@@ -10,7 +10,9 @@ from .check import check
 from .defrag import defrag
 from .gather import gather
 from .inventory import import_inventory
+from .join import join_command, join_network
 from .kubeconfig import kubeconfig
+from .maintenance import maintenance
 from .new import new
 from .restore import restore
 from .resume import resume
@@ -21,9 +23,10 @@ app = typer.Typer(
     no_args_is_help=True,
     pretty_exceptions_enable=False,
 )
-for command in (check, new, status, gather, resume, backup, restore, defrag, kubeconfig):
+for command in (check, new, status, gather, resume, backup, restore, defrag, kubeconfig, join_command, join_network):
     app.command()(command)
 app.command("import")(import_inventory)
+app.add_typer(maintenance, name="maintenance")
 
 
 def main() -> None:

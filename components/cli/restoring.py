@@ -62,6 +62,10 @@ class Restore:
         await _apply(site, graph.HOST_CERTIFICATES, graph.QUORUM)
         await converge(site, lambda: space.inherited_alarms(site))
         await _apply(site, graph.MEMBER, graph.MASTER, graph.OBJECTS, graph.BALANCER)
+        # Each kubelet restarts, since it has seen what etcd no longer holds.
+        await _apply(site, graph.WORKERS)
+        for failure in site.run.unfinished:
+            site.voice.warn(failure)
         return self._outcome()
 
     async def _guard(self, site: Site) -> View:
