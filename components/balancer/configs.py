@@ -27,7 +27,11 @@ def _check_milliseconds(view: View) -> int:
 
 
 def haproxy(view: View, host: HostSettings) -> str:
-    masters = view.settings.with_role("master")
+    """A master that leaves stays a backend until it has stopped: it may be the only one that is ready."""
+    masters = {
+        f"{master.name}{'' if view.keeps(master, 'master') else ':leaving'}": Endpoint(master.address)
+        for master in view.enrolled("master")
+    }
     return lines(
         _HEADER,
         "global",
@@ -51,10 +55,10 @@ def haproxy(view: View, host: HostSettings) -> str:
         "  option httpchk GET /readyz",
         # Masters that are all too busy to pass their checks are still better than none.
         "  option allbackups",
-        (f"  server {master.name}:unready {Endpoint(master.address)} backup" for master in masters),
+        (f"  server {name}:unready {address} backup" for name, address in masters.items()),
         # TLS passes through, so clients verify the server; the check sends nothing secret.
         f"  default-server check check-ssl verify none inter {_check_milliseconds(view)}ms fall 2 rise 1",
-        (f"  server {master.name} {Endpoint(master.address)}" for master in masters),
+        (f"  server {name} {address}" for name, address in masters.items()),
         "",
     )
 

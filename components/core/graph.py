@@ -31,11 +31,12 @@ AFTER: dict[str, tuple[str, ...]] = {
     QUORUM: (SERVERS, HOST_CERTIFICATES),
     SNAPSHOT: (QUORUM,),
     MEMBER: (SNAPSHOT,),
-    MASTER: (MEMBER,),
+    # It must know the new masters before the old ones restart.
+    BALANCER: (HOST_CERTIFICATES,),
+    MASTER: (MEMBER, BALANCER),
     OBJECTS: (MASTER,),
-    BALANCER: (MASTER,),
     # Before the departures, since a kubelet may point at a master that leaves.
-    WORKERS: (OBJECTS, BALANCER),
+    WORKERS: (OBJECTS,),
     DEPARTURES: (WORKERS,),
     ROTATION: (DEPARTURES,),
     SCHEDULE: (ROTATION,),

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping
 
+from ..balancer.balancer import Balancer
 from ..binaries import servers
 from ..certificates.hosts import HostCertificates
 from ..config import HostSettings, Role
@@ -90,6 +91,7 @@ def _strike_off(view: View, cluster: Cluster, busy: bool) -> list[Step]:
     async def action(site: Site) -> None:
         await site.save(change)
         await together(HostCertificates(site, host.name).apply() for host in site.settings.with_role("etcd"))
+        await together(Balancer(site, host.name).apply() for host in site.settings.with_role("balancer"))
         for host in unreached:
             site.voice.warn(_left_on(host))
 

@@ -1,5 +1,7 @@
 """Growing and shrinking, under a stream of writes through haproxy."""
 
+import re
+
 import pytest
 
 from tests.support.probe import Probe
@@ -26,8 +28,8 @@ def edit(stack, may_fail):
     assert probe.acknowledged and len(probe.failures) <= may_fail, probe
     urls = ",".join(sorted(f"https://{stack.address(name)}:2379" for name in members))
     assert {flag(stack, name, API, "etcd-servers") for name in masters} == {urls}
-    backends = stack.path("b1", "/etc/slipway/haproxy.cfg").read_text().split("\n  server ")[1:]
-    assert [row.split()[0] for row in backends] == sorted(masters)
+    backends = re.findall(r"server \S+ (\S+):6443", stack.path("b1", "/etc/slipway/haproxy.cfg").read_text())
+    assert set(backends) == set(map(stack.address, masters))
 
 
 def test_one_to_three(stack):

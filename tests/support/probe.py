@@ -25,7 +25,7 @@ class Probe:
         self._ended.set()
         self._thread.join()
 
-    def __str__(self):
+    def __repr__(self):
         total = len(self.acknowledged) + len(self.failures)
         return "\n".join([f"{len(self.failures)} of {total} writes failed", *self.failures[:20]])
 
