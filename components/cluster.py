@@ -88,7 +88,8 @@ class _Serving(pulumi.ComponentResource):
             Output.all(blueprint.output(graph.CREDENTIALS, name), self.endpoint).apply(lambda both: both[0])
             for name in ("kubeconfig", "clientKubeconfigs", "serviceCertificates", "expiries")
         )
-        self.certificates = Output.all(on_hosts, in_state).apply(lambda both: {**both[0], **both[1]})
+        # Either is None when --target has skipped its resource.
+        self.certificates = Output.all(on_hosts, in_state).apply(lambda both: {**(both[0] or {}), **(both[1] or {})})
         self.register_outputs({})
 
 

@@ -16,7 +16,7 @@ PASSPHRASE_FILE = "PULUMI_CONFIG_PASSPHRASE_FILE"
 # Names the project whose `make env` a shell last took, so that its defaults are not mistaken for choices.
 ORIGIN = "SLIPWAY_WORKSPACE"
 
-QUIET = {"PULUMI_SKIP_UPDATE_CHECK": "true"}
+QUIET = {"PULUMI_SKIP_UPDATE_CHECK": "true", "PULUMI_HIDE_NOTIFICATIONS": "true"}
 
 
 def environment(workspace: Workspace, stack: str, inherited: Mapping[str, str]) -> dict[str, str]:

@@ -7,6 +7,7 @@ import sys
 
 import pytest
 from pulumi_slipway.config import Settings, reference, resolve, stackfile
+from pulumi_slipway.workspace.environment import QUIET
 
 from tests.config.samples import MINIMAL, everything
 from tests.config.test_properties import places
@@ -31,7 +32,7 @@ def pulumi(tmp_path):
         "PULUMI_HOME": str(tmp_path / "home"),
         "PULUMI_BACKEND_URL": f"file://{tmp_path}",
         "PULUMI_CONFIG_PASSPHRASE": "test",
-        "PULUMI_SKIP_UPDATE_CHECK": "true",
+        **QUIET,
         "PULUMI_DISABLE_AUTOMATIC_PLUGIN_ACQUISITION": "true",
         "PULUMI_PYTHON_CMD": sys.executable,
     }
