@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from ..config import Settings, Version
 from ..core import layout, versions
+from ..core.facts import Blind
 from ..core.keyring import KINDS, Key, Keyring, Kind, asked
 from ..core.record import Founding, Record, Stance
 from ..core.view import View
@@ -87,10 +88,10 @@ def findings(view: View, backup: Backup) -> list[str]:
 
 def _absent(view: View) -> Iterator[str]:
     for host in view.settings.with_role("master", "etcd"):
-        if not view.sees(host):
+        if isinstance(seen := view.seen[host.address], Blind):
             yield (
-                f"{label(host)}: is down, and a restore must reach every master and etcd host. "
-                "Bring it back, or take it off the list."
+                f"{label(host)}: {seen.reason}\n"
+                "A restore must reach every master and etcd host. Bring it back, or take it off the list."
             )
 
 

@@ -18,6 +18,7 @@ from ..core.site import Site, together
 from ..errors import SlipwayError
 from ..host.host import quoted
 from ..host.services import manager
+from ..workers import paths
 from ..workspace.layout import read_yaml
 from .diagnosis import diagnose, every_host, services_of
 from .examination import Seen, examine
@@ -27,6 +28,7 @@ from .table import render
 
 _LOG_LINES = 5000
 _HOSTS_AT_ONCE = 16
+_SETTINGS = (layout.MARKER, layout.RECORD, schedule.SERVICE, schedule.TIMER, paths.KUBELET_CONFIG, paths.CNI_CONFIG)
 
 
 class Bundle:
@@ -75,14 +77,14 @@ def _members(seen: Seen) -> dict[str, object]:
 
 
 async def _host(site: Site, seen: Seen, host: HostSettings, bundle: Bundle) -> None:
-    facts, services = seen.view.seen[host.address], manager(host)
-    if isinstance(facts, Blind):
-        bundle.text(f"{host.name}/unreachable.txt", facts.reason + "\n")
-        site.voice.warn(f"{host.name} is left out: {facts.reason}")
+    if isinstance(blind := seen.view.seen[host.address], Blind):
+        bundle.text(f"{host.name}/unreachable.txt", blind.reason + "\n")
+        site.voice.warn(f"{host.name} is left out: {blind.reason}")
         return
-    names = services_of(seen.view, host)
+    facts, services = seen.facts(host), manager(host)
+    names = [*services_of(seen.view, host), *([paths.ROUTES] if paths.ROUTES in facts.files.owned.values() else [])]
     definitions = {f"{name}.{'sh' if host.root else 'service'}": services.definition_path(name) for name in names}
-    others = (layout.MARKER, layout.RECORD, schedule.SERVICE, schedule.TIMER, *facts.files.under(layout.BALANCER))
+    others = (*_SETTINGS, *facts.files.under(layout.BALANCER))
     for name, path in (definitions | {path.rpartition("/")[2]: path for path in others}).items():
         if (content := facts.files.content(path)) and not name.endswith((".key", ".pem")):
             bundle.text(f"{host.name}/{name}", content)

@@ -7,12 +7,12 @@ from ..backup import schedule, snapshot, space
 from ..certificates import placement
 from ..config import HostSettings, warnings
 from ..core import layout
-from ..core.daemons import running_version
 from ..core.facts import Blind
 from ..core.view import View
 from ..etcd.api import Status
 from ..etcd.founding import FINISH_RESTORE
 from ..host.host import label
+from ..workers import paths
 from . import report
 from .examination import Seen
 from .report import Report
@@ -64,6 +64,7 @@ def _host(seen: Seen, host: HostSettings, expiries: Mapping[str, datetime]) -> r
         address=host.address,
         roles=host.roles,
         reachable=view.sees(host),
+        maintenance=view.in_maintenance(host),
         etcd=_member(seen, host) if "etcd" in host.roles and seen.whole else None,
         drift=tuple(line.removeprefix(prefix) for line in seen.drift if line.startswith(prefix)),
     )
@@ -83,19 +84,19 @@ def _host(seen: Seen, host: HostSettings, expiries: Mapping[str, datetime]) -> r
 def services_of(view: View, host: HostSettings) -> list[str]:
     """In the order in which they start."""
     unused = () if view.settings.balancer.virtual_ip else (layout.KEEPALIVED,)
-    return [name for name in reversed(layout.services_of(host)) if name not in unused]
+    names = [name for name in reversed(layout.services_of(host)) if name not in (*unused, paths.KUBELET)]
+    proxy = [paths.PROXY] if view.settings.network.kube_proxy else []
+    return [*names, *([paths.CONTAINERD, paths.KUBELET, *proxy] if "worker" in host.roles else [])]
 
 
 def _service(seen: Seen, host: HostSettings, name: str) -> report.Service:
-    facts = seen.view.facts(host)
-    state, version = facts.service(name), running_version(facts, name)
-    text = str(version) if version else None
+    state = seen.facts(host).service(name)
     if not state.running:
-        return report.Service(state="restarting" if state.looping else "stopped", version=text)
-    reason = seen.unready.get(host.address) if name == layout.API_SERVER else None
+        return report.Service(state="restarting" if state.looping else "stopped")
+    reason = seen.unready.get((host.address, name))
     if name == layout.ETCD and seen.whole and not seen.cluster.is_up(host.address):
         reason = seen.cluster.silent.get(host.address, "it has no leader")
-    return report.Service(state="not ready" if reason else "running", version=text, reason=reason)
+    return report.Service(state="not ready" if reason else "running", version=state.version or None, reason=reason)
 
 
 def _member(seen: Seen, host: HostSettings) -> report.Member:
@@ -123,7 +124,9 @@ def _role(status: Status) -> report.Role:
 def _of_host(seen: Seen, host: HostSettings, row: report.Host) -> Iterator[str]:
     found = seen.view.seen[host.address]
     if isinstance(found, Blind):
-        if f"{label(host)}: {found.reason}" not in seen.refusals:
+        if row.maintenance:
+            yield from [f"{label(host)}: {found.reason}"] if layout.is_control_plane(host) else []
+        elif f"{label(host)}: {found.reason}" not in seen.refusals:
             yield f"{label(host)}: {found.reason}\nBring it back, or remove it from the list and run: pulumi up"
         return
     if not seen.whole:
@@ -158,7 +161,7 @@ def _of_cluster(seen: Seen) -> Iterator[str]:
         way = "Run: slipway defrag" if alarm == space.NO_SPACE else "Restore a backup: slipway restore FILE"
         yield f"etcd has raised the alarm {alarm}, and takes no writes. {way}"
     if seen.endpoint:
-        ready = None in seen.unready.values()
+        ready = any(name == layout.API_SERVER and why is None for (_, name), why in seen.unready.items())
         way = "A master is ready, so mend the name or the balancer." if ready else "No master is ready either."
         yield f"The endpoint {seen.view.endpoint} does not serve the cluster: {seen.endpoint}. {way}"
 

@@ -1,10 +1,10 @@
 """Looks at a cluster in whatever state it is, and changes nothing. What can't be seen is a finding, not a failure."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from ..config import HostSettings
 from ..core import graph, layout
+from ..core.facts import Facts
 from ..core.keyring import KINDS
 from ..core.resource import Resource
 from ..core.site import Site, together
@@ -16,6 +16,7 @@ from ..host.lock import HOLDER
 from ..lifecycle import endpoint, ownership, preflight, transitions
 from ..lifecycle.kinds import resources
 from ..masters import api
+from ..workers import machine, nodes
 from .session import not_installed
 from .stack import Stack
 
@@ -29,8 +30,10 @@ class Seen:
     # Whether there is a cluster with its keys to look at; if not, only its hosts were.
     whole: bool = False
     cluster: Cluster = field(default_factory=Cluster)
-    # By address, why an API server is not ready.
-    unready: Mapping[str, str | None] = field(default_factory=dict)
+    # By address, with what only a worker has.
+    workers: dict[str, Facts] = field(default_factory=dict)
+    # By address and service, why one that may be running is not ready.
+    unready: dict[tuple[str, str], str | None] = field(default_factory=dict)
     endpoint: str | None = None
     drift: list[str] = field(default_factory=list)
     # What `pulumi up` would refuse with.
@@ -38,11 +41,16 @@ class Seen:
     warnings: list[str] = field(default_factory=list)
     run: str | None = None
 
+    def facts(self, host: HostSettings) -> Facts:
+        return self.workers.get(host.address) or self.view.facts(host)
+
 
 async def examine(stack: Stack, site: Site) -> Seen:
     view = await site.view()
     seen = Seen(view, run=await holder(site, view))
     try:
+        workers = await together(machine.observe(site, h) for h in view.visible(view.settings.with_role("worker")))
+        seen.workers = {worker.host.address: worker.facts for worker in workers}
         if view.stored is None:
             raise Refusal(ownership.findings(view, stack.known) or [not_installed(stack)])
         await _services(site, seen)
@@ -75,8 +83,12 @@ async def _services(site: Site, seen: Seen) -> None:
     seen.endpoint, *unready = await together(
         [endpoint.obstacle(site, view), *(api.obstacle(site, view, host) for host in masters)]
     )
-    seen.unready = dict(zip((host.address for host in masters), unready, strict=True))
+    seen.unready = {(host.address, layout.API_SERVER): why for host, why in zip(masters, unready, strict=True)}
     seen.whole = True
+    if seen.workers and (found := await nodes.observe(site, view)) is not None:
+        by_name = {node.name: node.unready for node in found}
+        for host in view.settings.with_role("worker"):
+            seen.unready[host.address, layout.KUBELET] = by_name.get(host.name, "it has no Node")
 
 
 async def _pending(stack: Stack, site: Site, seen: Seen) -> None:

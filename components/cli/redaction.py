@@ -35,7 +35,14 @@ class Redactor:
         given = {name: flags.values(value) for _, program in settings.flags for name, value in program.items()}
         names = {name for name, texts in given.items() if hidden & set(texts) or re.fullmatch(_SECRET_FLAG, name)}
         keys = (text for key in keyring.keys for name, text in key.material.items() if name.endswith(("key", "secret")))
-        texts = (*hidden, *keys, settings.backup.after or "", *(text for name in names for text in given[name]))
+        logins = (registry.password or "" for registry in settings.registries)
+        texts = (
+            *hidden,
+            *keys,
+            *logins,
+            settings.backup.after or "",
+            *(text for name in names for text in given[name]),
+        )
         rows = (row.strip() for text in texts for row in text.splitlines() if not row.startswith("-----"))
         return cls(frozenset(row for row in rows if len(row) >= _SHORTEST), frozenset(names))
 

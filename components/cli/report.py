@@ -35,6 +35,8 @@ class Host(Part):
     address: str
     roles: tuple[str, ...]
     reachable: bool
+    # It is then not looked at.
+    maintenance: bool = False
     services: dict[str, Service] = {}  # noqa: RUF012
     etcd: Member | None = None
     nearest_expiry: Expiry | None = None

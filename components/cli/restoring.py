@@ -14,7 +14,7 @@ from ..core.record import Founding
 from ..core.site import Site, together
 from ..core.steps import Step, converge, side_by_side
 from ..core.view import View
-from ..errors import Refusal
+from ..errors import Refusal, SlipwayError
 from ..etcd import founding
 from ..lifecycle import firewall, guard, ownership, preflight
 from ..lifecycle.kinds import resources
@@ -62,10 +62,10 @@ class Restore:
         await _apply(site, graph.HOST_CERTIFICATES, graph.QUORUM)
         await converge(site, lambda: space.inherited_alarms(site))
         await _apply(site, graph.MEMBER, graph.MASTER, graph.OBJECTS, graph.BALANCER)
-        # Each kubelet restarts, since it has seen what etcd no longer holds.
-        await _apply(site, graph.WORKERS)
-        for failure in site.run.unfinished:
-            site.voice.warn(failure)
+        if failures := await _restart_kubelets(site):
+            raise SlipwayError(
+                "\n".join(["The control plane is back, but not every worker:", *failures, self._outcome()])
+            )
         return self._outcome()
 
     async def _guard(self, site: Site) -> View:
@@ -116,6 +116,15 @@ class Restore:
     @property
     def _time(self) -> str:
         return f"{self.backup.header.created:%Y-%m-%d %H:%M:%S} UTC"
+
+
+async def _restart_kubelets(site: Site) -> list[str]:
+    """They have seen what etcd no longer holds. A failure here must not be taken for a reason to restore again."""
+    try:
+        await _apply(site, graph.WORKERS)
+    except SlipwayError as error:
+        return [str(error)]
+    return site.run.unfinished
 
 
 async def _apply(site: Site, *tokens: str) -> None:

@@ -49,10 +49,10 @@ def _row(host: Host) -> list[str]:
         )
         for name, service in host.services.items()
     )
-    expiry = host.nearest_expiry
+    expiry, absence = host.nearest_expiry, "in maintenance" if host.maintenance else "UNREACHABLE"
     return [
         f"{host.name}\n{host.address}",
-        ("\n".join(services) or "-") if host.reachable else "UNREACHABLE",
+        ("\n".join(services) or "-") if host.reachable else absence,
         _member(host.etcd) if host.etcd else "-",
         f"{expiry.expires:%Y-%m-%d}" if expiry else "-",
         _time(host.last_backup),
