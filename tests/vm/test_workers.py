@@ -1,20 +1,23 @@
 """One master and two workers, through their life. The tests share the cluster, and each goes on from the last.
 
-w1 has Debian's containerd and runc. w2 has none, and gets them from a source.
+w1 has Debian's containerd and runc. w2 has none, and gets them from a source. The master is a folder at the bed's
+own address, since an API server in a guest is many times slower; the last test has one in a guest.
 """
 
 import json
 import re
 import subprocess
 import threading
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 import httpx
 import pytest
 
 from tests.support import registry
-from tests.support.stack import KUBERNETES, OLDER_KUBERNETES, eventually
+from tests.support.stack import KUBERNETES, OLDER_KUBERNETES, Stack, eventually
+from tests.vm.bed import Bed
+from tests.vm.guests import GuestStack
 from tests.workers import images
 
 NODE_PORT = 30080
@@ -25,15 +28,33 @@ printf '#!/bin/sh\\necho\\necho $REMOTE_ADDR' >/www/cgi-bin/caller; busybox chmo
 exec httpd -f -p 0.0.0.0:80 -h /www"""
 
 
+class WithFolderMaster(GuestStack):
+    def __init__(self, *arguments, **config):
+        super().__init__(*arguments, **config)
+        Stack.add(self, "m1", address=self.bed.address)
+
+    def address(self, name):
+        return self.bed.address if name == "m1" else super().address(name)
+
+    def path(self, name, path=""):
+        return (Stack if name == "m1" else GuestStack).path(self, name, path)
+
+    def pids(self, *names):
+        return (Stack if names == ("m1",) else GuestStack).pids(self, *names)
+
+
 @pytest.fixture(scope="module")
-def stack(new_guest_stack, tmp_path_factory):
-    return make(new_guest_stack, tmp_path_factory.mktemp("images"))
+def stack(tmp_path_factory):
+    with Bed() as bed, closing(make(bed, tmp_path_factory.mktemp("stack"))) as stack:
+        yield stack
 
 
-def make(new_guest_stack, folder):
+def make(bed, folder):
     runtime = images.runtime_folder(folder)
-    stack = new_guest_stack(
-        {"m1": "master etcd", "w1": "worker", "w2": "worker"},
+    stack = WithFolderMaster(
+        folder,
+        bed,
+        {"w1": "worker", "w2": "worker"},
         kubernetes=OLDER_KUBERNETES,
         source={"kubernetes": "conda-forge", "etcd": "conda-forge", "containerd": runtime, "runc": runtime},
         workers={"containerd": "1.7.24", "runc": "1.1.15"},
@@ -197,17 +218,6 @@ def test_a_pod_reaches_a_service_by_name_on_the_other_worker(stack):
     assert fetch(stack, here["metadata"]["name"], "http://far/cgi-bin/caller") == here["status"]["podIP"]
 
 
-def test_the_api_server_reaches_a_webhook_in_a_pod(stack):
-    """The pod speaks plain HTTP, so its answer to the handshake is what shows that it was reached."""
-    rule = {"apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": ["podtemplates"]}
-    hook = {"name": "web.example.com", "sideEffects": "None", "admissionReviewVersions": ["v1"], "rules": [rule]}
-    hook["clientConfig"] = {"service": {"namespace": "default", "name": "web", "port": 80}}
-    apply(stack, thing("ValidatingWebhookConfiguration", "web", "admissionregistration.k8s.io/v1", webhooks=[hook]))
-    body, api = thing("PodTemplate", "any", template={"spec": pod_spec(":")}), stack.api("m1")
-    path = "/api/v1/namespaces/default/podtemplates?dryRun=All"
-    eventually(lambda: re.search("gave HTTP response|not look like a TLS", api.post(path, json=body).text))
-
-
 def test_a_rerun_changes_nothing(stack):
     before = stack.fingerprint()
     stack.up("--expect-no-changes")
@@ -321,7 +331,7 @@ def test_a_removed_worker_is_drained_and_cleared(stack):
     with staying_available(stack):
         stack.up()
     assert set(nodes(stack)) == {"w1"} and is_cleared(stack.guest("w2"))
-    assert stack.address("w2") not in stack.guest("m1").run("ip route").stdout
+    assert stack.address("w2") not in stack.guest("w1").run("ip route").stdout
     stack.settled()
 
 
@@ -414,21 +424,46 @@ def test_kubeadm_join_gives_a_ready_node_that_is_left_alone(stack, tmp_path):
     guest.power_off()
 
 
-def test_without_our_network_a_master_becomes_a_worker_that_only_registers(stack):
+def test_without_our_network_a_worker_need_only_register(stack):
     stack.config["network"] = {"plugin": "none", "kubeProxy": False}
-    stack.host("m1")["roles"].append("worker")
+    stack.config["kubeletConfig"]["maxPods"] = 30
     stack.up()
-    assert nodes(stack)["m1"]["status"]["nodeInfo"]["kubeletVersion"] == f"v{KUBERNETES}" and "m1" not in ready(stack)
-    assert "kube-proxy" not in {service for _, service in stack.pids("m1", "w1")}
+    eventually(lambda: "w1" not in ready(stack))
+    assert nodes(stack)["w1"]["status"]["capacity"]["pods"] == "30" and ("w1", "kube-proxy") not in stack.pids("w1")
     assert stack.guest("w1").run("ls /etc/cni/net.d | grep slipway; ip route show proto 83", check=False).stdout == ""
     stack.settled()
 
 
 def test_destroy_clears_the_workers(stack):
     stack.destroy()
-    assert is_cleared(stack.guest("w1")) and is_cleared(stack.guest("m1"))
+    assert is_cleared(stack.guest("w1"))
     assert (
         stack.guest("w1")
         .run("systemctl is-active containerd; systemctl cat containerd")
         .stdout.startswith("active\n# /usr/lib/")
     )
+
+
+def test_a_master_that_is_a_worker_too_reaches_a_webhook_on_another(stack):
+    """The pod speaks plain HTTP, so its answer to the handshake is what shows that it was reached."""
+    kept = {key: stack.config[key] for key in ("source", "workers", "images", "clients")}
+    with closing(
+        GuestStack(stack.folder / "second", stack.bed, {"m1": "master etcd worker", "w1": "worker"}, **kept)
+    ) as second:
+        second.up()
+        assert ready(second) == {"m1", "w1"}
+        service = thing("Service", "web", spec={"selector": {"app": "web"}, "ports": [{"port": 80}]})
+        apply(second, thing("Pod", "web", spec=pod_spec(SERVE, nodeName="w1")), service)
+        eventually(lambda: pods(second), 300)
+        webhook_is_reached(second)
+        second.settled()
+
+
+def webhook_is_reached(stack):
+    rule = {"apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": ["podtemplates"]}
+    hook = {"name": "web.example.com", "sideEffects": "None", "admissionReviewVersions": ["v1"], "rules": [rule]}
+    hook["clientConfig"] = {"service": {"namespace": "default", "name": "web", "port": 80}}
+    apply(stack, thing("ValidatingWebhookConfiguration", "web", "admissionregistration.k8s.io/v1", webhooks=[hook]))
+    body, api = thing("PodTemplate", "any", template={"spec": pod_spec(":")}), stack.api("m1")
+    path = "/api/v1/namespaces/default/podtemplates?dryRun=All"
+    eventually(lambda: re.search("gave HTTP response|not look like a TLS", api.post(path, json=body).text))
