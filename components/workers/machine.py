@@ -44,7 +44,7 @@ class Machine:
 
     def setting(self, path: str) -> str | None:
         """One of the kernel's, under /proc/sys or /sys."""
-        return dict(row.partition(" ")[::2] for row in self.said("kernel").splitlines()).get(path)
+        return dict(row.rpartition(":")[::2] for row in self.said("kernel").splitlines()).get(path)
 
     @property
     def resolver(self) -> str:
@@ -92,7 +92,7 @@ def query(host: HostSettings, settings: Settings) -> Query:
             *((f"{name} version", f"{name} --version 2>/dev/null || :") for name in ("containerd", "runc")),
             *((f"module {name}", _module(name)) for name in MODULES),
             ("worker tools", f'for t in {_TOOLS}; do command -v "$t" || :; done'),
-            ("kernel", f'for f in {_KERNEL}; do ! read -r v <"$f" || echo "$f $v"; done 2>/dev/null'),
+            ("kernel", f"grep -sH . {_KERNEL} || :"),
             ("cgroups", "{ cat /sys/fs/cgroup/cgroup.controllers && echo v2; } 2>/dev/null || ls /sys/fs/cgroup || :"),
             ("images", listed if settings.images.archives else ":"),
         ),
