@@ -10,7 +10,7 @@ from ..core.view import View
 from ..host.host import lines
 from ..masters import api
 from ..masters.objects import Object, binding, new, subject
-from . import kubelet
+from . import kubelet_config
 from .joining import SYSTEM, trust_digest
 
 SET = "dns"
@@ -37,7 +37,7 @@ def objects(view: View, upstream: bool) -> list[Object]:
         {"apiGroups": ["discovery.k8s.io"], "resources": ["endpointslices"], "verbs": ["list", "watch"]},
     ]
     ports = [{"name": name, "port": port, "protocol": protocol} for name, port, protocol in _PORTS]
-    service = {"clusterIP": kubelet.dns_address(settings), "selector": _LABELS, "ports": ports}
+    service = {"clusterIP": kubelet_config.dns_address(settings), "selector": _LABELS, "ports": ports}
     metadata = {"labels": _LABELS, "annotations": {"slipway/trust": trust_digest(view)}}
     deployment = {"replicas": 2, "selector": selector, "template": {"metadata": metadata, "spec": _pod(settings)}}
     budget = new("PodDisruptionBudget", _NAME, SYSTEM, spec={"selector": selector, "maxUnavailable": 1})

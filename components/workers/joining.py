@@ -9,7 +9,7 @@ from ..certificates import catalogue
 from ..certificates.authorities import Trust
 from ..core.view import View
 from ..masters.objects import Object, Objects, binding, new, subject
-from . import kubeconfigs, kubelet, nodes, paths, tokens
+from . import kubeconfigs, kubelet_config, nodes, paths, tokens
 
 SYSTEM = "kube-system"
 _JOINERS, _NODES = subject("Group", tokens.GROUP), subject("Group", "system:nodes")
@@ -39,7 +39,7 @@ def _published(view: View) -> list[Object]:
     cluster = {**kubeconfigs.server(view), "certificate-authority-data": authorities}
     info = {"apiVersion": "v1", "kind": "Config", "clusters": [{"name": "", "cluster": cluster}]}
     anyone, joiners = [subject("User", "system:anonymous")], [_JOINERS, _NODES]
-    kubelets = kubelet.shared_config(view.settings, kubeconfigs.CA)
+    kubelets = kubelet_config.shared(view.settings, kubeconfigs.CA)
     return [
         *_readable("kube-public", "cluster-info", {"kubeconfig": info}, "bootstrap-signer-clusterinfo", anyone),
         *_readable(SYSTEM, "kubeadm-config", {"ClusterConfiguration": _cluster(view)}, "nodes-kubeadm-config", joiners),

@@ -1,8 +1,7 @@
 """The kubelet and kube-proxy as services on one worker."""
 
-import ipaddress
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from ..certificates import catalogue
@@ -16,7 +15,7 @@ from ..errors import SlipwayError
 from ..host.files import File
 from ..host.services import Service
 from ..masters import api
-from . import kubeconfigs, network, nodes, paths
+from . import kubeconfigs, kubelet_config, network, nodes, paths
 from .machine import Machine
 from .nodes import Node
 from .programs import Programs
@@ -29,45 +28,9 @@ def version(settings: Settings, host: HostSettings) -> Version:
     return host.kubernetes or settings.kubernetes
 
 
-def dns_address(settings: Settings) -> str:
-    return str(ipaddress.ip_network(settings.network.services)[10])
-
-
-def shared_config(settings: Settings, client_ca: str, **more: str) -> dict[str, Any]:
-    ours = {
-        "apiVersion": "kubelet.config.k8s.io/v1beta1",
-        "kind": "KubeletConfiguration",
-        "authentication": {
-            "anonymous": {"enabled": False},
-            "webhook": {"enabled": True},
-            "x509": {"clientCAFile": client_ca},
-        },
-        "authorization": {"mode": "Webhook"},
-        "cgroupDriver": "systemd",
-        "clusterDNS": [dns_address(settings)],
-        "clusterDomain": settings.network.dns_domain,
-        "rotateCertificates": True,
-        "serverTLSBootstrap": True,
-    }
-    return merged({**ours, **more}, settings.kubelet_config)
-
-
 def config(settings: Settings, machine: Machine) -> dict[str, Any]:
     local = {"containerRuntimeEndpoint": f"unix://{paths.SOCKET}", "resolvConf": machine.resolver}
-    return merged(shared_config(settings, paths.CLIENT_CA, **local), machine.host.kubelet_config)
-
-
-def merged(base: Mapping[str, Any], over: Mapping[str, Any]) -> dict[str, Any]:
-    """As a JSON merge patch: mappings merge, null removes, and anything else replaces."""
-    result = dict(base)
-    for key, value in over.items():
-        if value is None:
-            result.pop(key, None)
-        elif isinstance(value, Mapping):
-            result[key] = merged(result[key] if isinstance(result.get(key), Mapping) else {}, value)
-        else:
-            result[key] = value
-    return result
+    return kubelet_config.merged(kubelet_config.shared(settings, paths.CLIENT_CA, **local), machine.host.kubelet_config)
 
 
 def _epoch(view: View, node: Node | None) -> File:

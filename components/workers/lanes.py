@@ -68,7 +68,7 @@ class Lanes:
     def __init__(self, site: Site) -> None:
         self._site = site
         self._room = asyncio.Semaphore(site.settings.workers.at_once)
-        # By name. A lane that has failed is skipped from then on.
+        # By the lane's name. A lane that has failed is skipped from then on.
         self.failures: dict[str, str] = {}
 
     async def run(self, plans: Mapping[str, Plan], places: int = 1) -> None:
@@ -91,4 +91,4 @@ class Lanes:
                 await converge(lane, lambda: plan(lane))
         except SlipwayError as error:
             text = "\n".join(error.findings) if isinstance(error, Refusal) else str(error)
-            self.failures[name] = text if text.startswith(name) else f"{name}: {text}"
+            self.failures[name] = text if text.startswith((name, f"{name.split()[0]}:")) else f"{name}: {text}"

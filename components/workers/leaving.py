@@ -25,6 +25,10 @@ class Leaver:
     def name(self) -> str:
         return self.node.name if self.node else self.host.name if self.host else ""
 
+    @property
+    def label(self) -> str:
+        return f"{self.name} ({self.host.address})" if self.host else self.name
+
     def is_in_the_way(self, settings: Settings) -> bool:
         """Of a worker that takes over its name or its machine."""
         node = self.node

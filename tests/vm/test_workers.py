@@ -221,6 +221,8 @@ def test_a_pod_reaches_a_service_by_name_on_the_other_worker(stack):
 def test_a_rerun_changes_nothing(stack):
     before = stack.fingerprint()
     stack.up("--expect-no-changes")
+    stack.slipway("status")
+    stack.slipway("gather", stack.folder / "gathered.tar.gz")
     assert stack.fingerprint() == before
 
 
@@ -319,7 +321,7 @@ def test_a_restore_restarts_the_kubelets(stack):
 
 
 def is_cleared(guest):
-    script = """find /opt/slipway /opt/cni /etc/cni /etc/kubernetes /var/lib/kubelet/p[ko][id]* ! -type d 2>/dev/null || :
+    script = """find /opt /etc/cni /etc/kubernetes /var/lib/kubelet/pki /var/lib/kubelet/pods ! -type d || :
     pgrep -l 'kube|httpd|coredns|sleep|containerd-shim' || :; ip route show proto 83
     iptables-save | grep -E 'KUBE-SVC|slipway' || :; grep /var/lib/kubelet /proc/mounts || :"""
     assert guest.run(script).stdout == ""

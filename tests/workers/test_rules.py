@@ -15,7 +15,7 @@ from pulumi_slipway.config import Upgrade
 from pulumi_slipway.core.site import Halted
 from pulumi_slipway.errors import Refusal
 from pulumi_slipway.host.services import ServiceState
-from pulumi_slipway.workers import bootstrap, dns, fitness, kubelet, lanes, leaving, network, paths, pool, programs
+from pulumi_slipway.workers import bootstrap, dns, fitness, kubelet, lanes, leaving, network, paths, plans, programs
 from pulumi_slipway.workers import runtime as containerd
 from pulumi_slipway.workers import worker as planning
 
@@ -128,8 +128,16 @@ def test_only_addresses_reach_the_routing_script():
 
 @pytest.mark.parametrize(
     ("share", "workers", "unavailable", "held", "room"),
-    [("10%", 2, 0, 0, 1), ("10%", 39, 0, 0, 3), (0, 5, 0, 0, 1), (3, 9, 1, 0, 2), (3, 9, 5, 0, 1), (3, 9, 0, 1, 2), (1, 9, 0, 1, 0)],
-)  # fmt: skip
+    [
+        ("10%", 2, 0, 0, 1),
+        ("10%", 39, 0, 0, 3),
+        (0, 5, 0, 0, 1),
+        (3, 9, 1, 0, 2),
+        (3, 9, 5, 0, 1),
+        (3, 9, 0, 1, 2),
+        (1, 9, 0, 1, 0),
+    ],
+)
 def test_how_many_may_be_disrupted(share, workers, unavailable, held, room):
     assert lanes.room(Upgrade(max_unavailable=share), workers, unavailable, held) == room
 
@@ -231,8 +239,8 @@ def test_who_leaves():
 def test_masters_do_not_move_out_of_a_kubelets_reach():
     seen = view(settings(kubernetes="1.35.0"), services={"kube-apiserver": ServiceState(pid=1, version="1.34.3")})
     found = [node("near", version="v1.32.0"), node("far", version="v1.31.9+theirs", ours=False)]
-    assert ["of far runs 1.31.9" in finding for finding in pool.skew(seen, found)] == [True]
-    assert not pool.skew(replace(seen, settings=settings()), found)
+    assert ["of far runs 1.31.9" in finding for finding in plans.skew(seen, found)] == [True]
+    assert not plans.skew(replace(seen, settings=settings()), found)
 
 
 def test_coredns_has_a_place_to_run_and_never_blocks_the_only_worker():

@@ -1,0 +1,135 @@
+"""What is to be done on each host of the pool, given one look at the Nodes."""
+
+from collections.abc import Iterable, Sequence
+from functools import partial
+
+from ..config import HostSettings
+from ..core import versions
+from ..core.facts import Facts
+from ..core.site import Site, together
+from ..core.steps import Step
+from ..core.view import View
+from ..errors import Refusal, SlipwayError
+from ..host.host import label
+from ..masters import objects
+from . import clearing, dns, fitness, kernel, lanes, leaving, machine, network, nodes, paths, worker
+from .leaving import Leaver
+from .machine import Machine
+from .nodes import Node
+
+MAX_SKEW = 3
+
+
+def skew(view: View, found: Iterable[Node]) -> list[str]:
+    """Masters go first, so a kubelet must be within reach of their new version as it runs now."""
+    wanted = view.settings.kubernetes
+    return [
+        f"slipway:kubernetes: the kubelet of {node.name} runs {node.version}, which {wanted} would leave more than "
+        f"{MAX_SKEW} minor versions behind. Upgrade or remove that node first."
+        for node in found
+        if node.version and wanted.minor - node.version.minor > MAX_SKEW and versions.upgrading(view)
+    ]
+
+
+class Plans:
+    def __init__(self, view: View, found: Sequence[Node]) -> None:
+        self.view, self.settings, self.found = view, view.settings, found
+        self.workers = view.visible(self.settings.with_role("worker"))
+        self.leavers = leaving.leavers(view, found)
+        self._routers = {host.address for host in network.routers(self.settings)}
+        self._by_name = {node.name: node for node in found}
+
+    @property
+    def hosts(self) -> list[HostSettings]:
+        """Those that route to pods, run them, or have yet to stop routing."""
+        view = self.view
+        hosts = view.visible(view.listed.get(host.address, host) for host in view.record.roster)
+        return [
+            host
+            for host in hosts
+            if host.address in self._routers or view.keeps(host, "worker") or self.holds(host, paths.ROUTES)
+        ]
+
+    def holds(self, host: HostSettings, group: str) -> bool:
+        return self.view.is_ours(host) and group in self.view.facts(host).files.owned.values()
+
+    def node(self, host: HostSettings) -> Node | None:
+        """Not the Node of another machine that had its name."""
+        node = self._by_name.get(host.name)
+        return None if node and node.ours and node.address not in (None, host.address) else node
+
+    def facts(self, leaver: Leaver) -> Facts | None:
+        return self.view.facts(leaver.host) if leaver.host and self.view.is_ours(leaver.host) else None
+
+    def serves(self, host: HostSettings) -> bool:
+        return self.view.sees(host) and worker.serves(self.settings, self.view.facts(host), self.node(host))
+
+    @property
+    def room(self) -> int:
+        workers = self.settings.with_role("worker")
+        held = [host for host in self.workers if (node := self.node(host)) and node.cordoned_for == worker.UPGRADE]
+        unavailable = [host for host in workers if host not in held and not self.serves(host)]
+        return lanes.room(self.settings.upgrade, len(workers), len(unavailable), len(held))
+
+    async def register(self, site: Site, host: HostSettings, node: Node | None) -> list[Step]:
+        if node and not node.ours:
+            advice = "Drain and delete it, or give this host another name."
+            raise Refusal([f"{label(host)}: the cluster has a Node of that name, which Slipway did not add. {advice}"])
+        earlier = None if node else network.earlier_range(self.settings, await machine.observe(site, host))
+        free = earlier if all(other.pod_range != earlier for other in self.found) else None
+        return nodes.register(host, node, free, network.is_ours(self.settings))
+
+    async def route(self, site: Site, host: HostSettings) -> list[Step]:
+        routes = host.address in self._routers
+        removal = [] if routes else clearing.routes(self.settings, host, await site.facts(host))
+        if not (routes or self.view.keeps(host, "worker")):
+            return removal
+        seen = await machine.observe(site, host)
+        if findings := fitness.findings(self.settings, seen):
+            raise Refusal(findings)
+        routing = network.plan(self.settings, seen, self.found) if routes else removal
+        return [*kernel.packages(self.settings, seen), *routing]
+
+    async def work(self, site: Site, host: HostSettings, node: Node | None) -> list[Step]:
+        return worker.plan(self.view, await worker.observe(site, self.view, await machine.observe(site, host), node))
+
+    async def dns(self, site: Site) -> list[Step]:
+        if not (self.settings.with_role("worker") or any(node.version for node in self.found if not node.ours)):
+            return []
+        machines = await together(_machine(site, host) for host in self.workers)
+        wanted = dns.objects(self.view, all(seen.name_servers for seen in machines if isinstance(seen, Machine)))
+        return objects.plan(dns.SET, wanted, await objects.observe(site, self.view, dns.SET, dns.KINDS))
+
+    async def everything(self, site: Site) -> list[Step]:
+        plans = await together(self._shown(site, host) for host in self.hosts)
+        refused = [finding for plan in plans if isinstance(plan, Refusal) for finding in plan.findings]
+        if findings := [*skew(self.view, self.found), *refused]:
+            raise Refusal(dict.fromkeys(findings))
+        plans += [leaving.plan(self.settings, leaver, self.facts(leaver)) for leaver in self.leavers]
+        return [*await self.dns(site), *(step for plan in plans if isinstance(plan, list) for step in plan)]
+
+    async def _shown(self, site: Site, host: HostSettings) -> list[Step] | Refusal:
+        """A new host that is unfit refuses the run. One that has joined must not hold up all else, so it only fails."""
+        node, runs_pods = self.node(host), self.view.keeps(host, "worker")
+        try:
+            if runs_pods and isinstance(lost := await _machine(site, host), SlipwayError):
+                raise Refusal([f"{label(host)}: {lost}"])
+            steps = [*(await self.register(site, host, node) if runs_pods else []), *await self.route(site, host)]
+            return [*steps, *(await self.work(site, host, node) if runs_pods else [])]
+        except Refusal as refusal:
+            of_the_host = all(finding.startswith(label(host)) for finding in refusal.findings)
+            if not (of_the_host and self.holds(host, paths.KUBELET if runs_pods else paths.ROUTES)):
+                return refusal
+            why = refusal.findings[0].removeprefix(f"{label(host)}: ")
+            return [Step("report worker", host, f"will be listed as failed: {why}", partial(_raise, refusal))]
+
+
+async def _machine(site: Site, host: HostSettings) -> Machine | SlipwayError:
+    try:
+        return await machine.observe(site, host)
+    except SlipwayError as error:
+        return error
+
+
+async def _raise(error: SlipwayError, site: Site) -> None:
+    raise error
