@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.hosts import machines
 from tests.support.probe import Probe
 from tests.support.stack import KUBERNETES, OLDER_KUBERNETES, PKI
 from tests.support.witness import API, MANAGER, SCHEDULER, Watch, accepted, flag, on_disk, restarted, served
@@ -41,6 +42,15 @@ def test_a_version_that_cant_be_reached_is_refused(stack, version, advice):
     stack.config["kubernetes"] = version
     assert advice in stack.refused("preview")
     stack.config["kubernetes"] = OLDER_KUBERNETES
+
+
+def test_an_upgrade_is_refused_for_want_of_room(stack):
+    host = stack.host("m3")
+    stack.remove("m3")
+    machines.add(stack, "m3", "master", "etcd", tools=machines.free_mib(200))
+    stack.config["kubernetes"] = KUBERNETES
+    assert f"m3 ({host['address']}): /opt/slipway has 200 MiB free, and" in stack.refused("up")
+    stack.config["hosts"][-1] = host
 
 
 def test_a_minor_upgrade(stack, probe):

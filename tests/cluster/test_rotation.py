@@ -65,6 +65,11 @@ def test_etcd_is_upgraded_one_member_at_a_time(stack):
     assert int(statuses[0]["raftTerm"]) == term + 1
 
 
+def test_etcd_goes_on_only_from_a_fixed_patch(stack):
+    stack.config["etcd"] = "3.6.11"
+    assert "every member must be on 3.5.32 or later first" in stack.refused("preview")
+
+
 def test_a_default_never_moves_etcd(stack):
     del stack.config["etcd"]
     before = stack.fingerprint()

@@ -9,7 +9,7 @@ import pytest
 from tests.soak.chain import chain
 from tests.soak.choosers import AtRandom, Once
 from tests.soak.run import KILLS
-from tests.soak.scenarios import Add, Destroy, Flag, Install, SshStack
+from tests.soak.scenarios import Add, Destroy, Flag, Install, Scenario, SshStack
 
 SEED = os.environ.get("SOAK_SEED", "1")
 FAULTS = Path(__file__).with_name("faults")
@@ -34,10 +34,21 @@ def give_up(_):
     raise InterruptedError
 
 
-@pytest.mark.parametrize("scenario", [Install(), Add("e1", "e2")], ids=["install", "add"])
-def test_random_stops(stack, scenario):
-    chooser = AtRandom(stack, Random(f"{SEED} {scenario.name}"), 3, (*KILLS, "ctrl-c", "cut"), chance=0.3)
-    assert chain(stack, scenario, chooser)
+def test_a_first_install_that_is_killed_once_etcd_answers_keeps_its_identity(stack):
+    assert chain(stack, Install(), Once(stack, Random(SEED), "after", "await quorum"))
+
+
+def test_a_join_is_stopped_at_random(stack):
+    chooser = AtRandom(stack, Random(SEED), 4, (*KILLS, "ctrl-c", "cut"), chance=0.3)
+    assert chain(stack, Add("e1", "e2"), chooser)
+
+
+def test_a_run_that_is_killed_waiting_on_a_bad_flag_is_mended_by_taking_it_back(stack):
+    stack.config["flags"] = {"apiserver": {"no-such-flag": 1}}
+    with pytest.raises(InterruptedError):
+        chain(stack, Scenario(), Once(stack, Random(SEED), "before", "await service", ["kill engine"]), tell=give_up)
+    del stack.config["flags"]
+    assert not chain(stack, Scenario(), Once(stack, Random(SEED), None, None))
 
 
 @pytest.mark.parametrize(
@@ -52,7 +63,7 @@ def test_random_stops(stack, scenario):
 def test_a_planted_fault_is_caught(stack, fault, scenario, where, finding):
     with pytest.raises(AssertionError, match=finding):
         chain(stack, scenario, Once(stack, Random(SEED), *where), fault=FAULTS / f"{fault}.py")
-    stack.up()
+    assert not chain(stack, Scenario(), Once(stack, Random(SEED), None, None))
 
 
 def test_destroy_after_a_power_cut(stack):
