@@ -38,7 +38,7 @@ def record(generation=1, cluster=CLUSTER):
     return Record(
         cluster=cluster,
         owner="me",
-        network=settings().network.model_dump(),
+        network={"services": "10.96.0.0/12", "pods": "10.244.0.0/16", "dnsDomain": "cluster.local"},
         endpoints=("198.51.100.1:6443",),
         stances={kind: Stance(active=one, trusted=(one,), trust_from=generation) for kind, one in ids.items()},
         founding=Founding(token="t", founders=("198.51.100.1",), version="3.5.16", open=False),
