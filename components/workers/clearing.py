@@ -10,6 +10,7 @@ from ..core.steps import Step, script
 from ..host import files
 from ..host.host import lines
 from ..host.services import manager
+from ..host.services.model import STARTED
 from . import network, paths, programs
 from .machine import Machine
 
@@ -87,7 +88,8 @@ def _service(machine: Machine, name: str, then: str, what_else: str = "") -> lis
     owned = [path for path, group in listing.owned.items() if group == name]
     commands = lines(
         services.stop(name),
-        f"rm -f {services.definition_path(name)} {daemons.ready_path(name)}",
+        # With the note of how it started, or the distribution's containerd would later pass for ours.
+        f"rm -f {services.definition_path(name)} {daemons.ready_path(name)} {STARTED}/{name}.*",
         services.redefined(),
         then,
         files.remove(host, owned, listing, keep=False),

@@ -1,6 +1,7 @@
 """The decisions that need neither a host nor an API server."""
 
 import asyncio
+import subprocess
 import tomllib
 from dataclasses import replace
 from datetime import timedelta
@@ -15,12 +16,24 @@ from pulumi_slipway.config import Upgrade
 from pulumi_slipway.core.site import Halted
 from pulumi_slipway.errors import Refusal
 from pulumi_slipway.host.services import ServiceState
-from pulumi_slipway.workers import bootstrap, dns, fitness, kubelet, lanes, leaving, network, paths, plans, programs
+from pulumi_slipway.workers import (
+    bootstrap,
+    clearing,
+    dns,
+    fitness,
+    kubelet,
+    lanes,
+    leaving,
+    network,
+    paths,
+    plans,
+    programs,
+)
 from pulumi_slipway.workers import runtime as containerd
 from pulumi_slipway.workers import worker as planning
 
 from tests.config.samples import issue
-from tests.workers.made_up import FIT, machine, node, settings, view, worker
+from tests.workers.made_up import FIT, MASTER, machine, node, settings, view, worker
 
 OWN_RUNTIME = FIT["worker tools"] + "".join(f"/usr/bin/{n}\n" for n in ("containerd", programs.SHIM, "ctr", "runc"))
 SWAP = {"/proc/swaps": "Filename Type\n/dev/sda2 partition\n"}
@@ -253,3 +266,24 @@ def test_coredns_has_a_place_to_run_and_never_blocks_the_only_worker():
     tainted = worker(2, taints=["gpu=yes:NoSchedule"])
     assert "PodDisruptionBudget" in by_kind(worker(1), worker(2)).keys() - by_kind(worker(1), tainted).keys()
     assert "gpu" in tolerated(by_kind(tainted)) - tolerated(by_kind(worker(1), tainted))
+
+
+@pytest.mark.parametrize("address", ["198.51.100.11", "2001:db8::11"])
+def test_the_scripts_that_only_guests_run_are_valid_shell(address):
+    master = MASTER | {"address": address[:-1]}
+    chosen = settings(hosts=[master, worker(address=address)])
+    host = machine(chosen, owned={f"/etc/{group}": group for group in paths.GROUPS})
+    scripts = [network.routing(chosen, address, {chosen.network.pods: master["address"]}, runs_pods=True)]
+
+    class Recorder:
+        def host(self, _):
+            return self
+
+        async def run(self, script, seconds):
+            scripts.append(script)
+
+    for step in clearing.everything(chosen, host.host, host.facts):
+        asyncio.run(step.action(Recorder()))
+    assert len(scripts) == len(paths.GROUPS) + 1
+    for script in scripts:
+        subprocess.run(["sh", "-n"], input=script, text=True, check=True)
