@@ -45,7 +45,10 @@ def requirement(origin: dict[str, Any]) -> str:
         url = f"{vcs['vcs']}+{url}@{vcs['commit_id']}"
     if subdirectory := origin.get("subdirectory"):
         url += f"#subdirectory={subdirectory}"
-    return f"--editable {url}" if origin.get("dir_info", {}).get("editable") else f"{DISTRIBUTION} @ {url}"
+    if origin.get("dir_info", {}).get("editable"):
+        return f"--editable {url}"
+    # An older pip refuses a name before git+file:///.
+    return url if url.startswith("git+file:") else f"{DISTRIBUTION} @ {url}"
 
 
 def _origin() -> dict[str, Any]:

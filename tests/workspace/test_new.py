@@ -41,6 +41,7 @@ def test_anything_but_an_empty_folder_is_refused(tmp_path, name):
 def test_a_git_installation_is_pinned_to_its_commit():
     origin = {"url": "https://git.example.com/s.git", "vcs_info": {"vcs": "git", "commit_id": "abc"}}
     assert requirement(origin) == "pulumi-slipway @ git+https://git.example.com/s.git@abc"
+    assert requirement(origin | {"url": "file:///"}) == "git+file:///@abc"
 
 
 def test_a_wheel_is_named_by_its_path_and_must_still_be_there(tmp_path):

@@ -45,6 +45,11 @@ location >.venv/location
 # A pip that did not finish may have left half a package, which it would now take for a whole one.
 if [ -e .venv/installing ]; then set -- --ignore-installed "$@"; fi
 touch .venv/installing
+# pip would keep another commit of the same version.
+if [ -f "$stamp" ]; then
+    : >"$stamp"
+    .venv/bin/python -m pip uninstall --quiet --quiet --yes pulumi-slipway
+fi
 echo "Installing Python packages"
 .venv/bin/python -m pip install --quiet --disable-pip-version-check "$@" ||
     fail "pip could not install the packages of $file. Mend what it reports above, then run make again."
