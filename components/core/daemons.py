@@ -198,6 +198,12 @@ class Daemon:
         if obstacle := await self.obstacle(site, self.seconds):
             raise await self.failure(site, obstacle)
 
+    async def follow(self, site: Site) -> None:
+        """It may have given up while the service that it depends on was starting."""
+        if await self.obstacle(site, self.seconds):
+            await site.host(self.host).run(self._manager.start(self.name))
+            await self.wait_or_roll_back(site)
+
     async def failure(self, site: Site, obstacle: str) -> Explained:
         # Before the rollback, which takes a while: no other host is to begin the same change.
         site.run.halted = site.run.halted or f"{self.name} failed on {self.host.name}"
@@ -273,8 +279,10 @@ def at_once(daemons: Sequence[Daemon]) -> list[Step]:
 def _wait(daemons: Sequence[Daemon]) -> list[Step]:
     """One step, so that each is rolled back if need be, although the first failure halts the run."""
 
-    def action(site: Site) -> Awaitable[object]:
-        return together(daemon.wait_or_roll_back(site) for daemon in daemons)
+    async def action(site: Site) -> None:
+        following = [daemon for daemon in daemons if daemon.name in daemons[0].dependents]
+        await together(daemon.wait_or_roll_back(site) for daemon in daemons if daemon not in following)
+        await together(daemon.follow(site) for daemon in following)
 
     text = f"wait for {', '.join(daemon.name for daemon in daemons)} to be ready"
     return [Step("await service", daemons[0].host, text, action)] if daemons else []

@@ -108,7 +108,7 @@ async def write(host: Host, files: Sequence[File], found: Listing, group: str | 
         move_aside(at, in_the_way),
         _copy_aside(at, [file.path for file in foreign if found.entries[file.path].sha256 != file.sha256]),
         (_note(at, group, path, note) for path in staged if group and found.owned.get(path) != group),
-        _sync(at, [LEDGER]),
+        _sync(at, [*(_note_path(group, path) for path in staged if group), LEDGER]),
         (f"mv -fT -- {quoted(at, source, path)}" for path, source in staged.items()),
         _sync(at, folders),
         f"if selinuxenabled 2>/dev/null; then restorecon -F -- {quoted(at, *folders, *staged)}; fi"

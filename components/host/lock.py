@@ -60,10 +60,14 @@ class Lock:
 
     async def _beat(self) -> None:
         ended = asyncio.ensure_future(self._process.wait())
-        with contextlib.suppress(Unreachable):
-            while not (await asyncio.wait([ended], timeout=_BEAT_SECONDS))[0]:
-                await self._process.send(b".")
-            await ended
+        try:
+            with contextlib.suppress(Unreachable):
+                while not (await asyncio.wait([ended], timeout=_BEAT_SECONDS))[0]:
+                    await self._process.send(b".")
+        finally:
+            # asyncio prints the failure of a task that nobody has asked.
+            if not ended.cancel() and not ended.cancelled():
+                ended.exception()
 
 
 def _script(host: Host, holder: str, mark: str) -> str:

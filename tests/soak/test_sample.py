@@ -10,6 +10,8 @@ from tests.soak.chain import chain
 from tests.soak.choosers import AtRandom, Once
 from tests.soak.run import KILLS
 from tests.soak.scenarios import Add, Destroy, Flag, Install, Scenario, SshStack
+from tests.support.stack import eventually
+from tests.support.witness import API, MANAGER
 
 SEED = os.environ.get("SOAK_SEED", "1")
 FAULTS = Path(__file__).with_name("faults")
@@ -36,6 +38,15 @@ def give_up(_):
 
 def test_a_first_install_that_is_killed_once_etcd_answers_keeps_its_identity(stack):
     assert chain(stack, Install(), Once(stack, Random(SEED), "after", "await quorum"))
+
+
+def test_a_controller_that_gives_up_on_its_starting_api_server_is_started_again(stack):
+    stack.kill("m1", API, MANAGER)
+    process = stack.start(*stack.command("up"))
+    eventually(lambda: ("m1", MANAGER) in stack.pids(), 120)
+    stack.kill("m1", MANAGER)
+    said = stack.finish(process)
+    assert process.returncode == 0 and ("m1", MANAGER) in stack.pids(), said
 
 
 def test_a_join_is_stopped_at_random(stack):
