@@ -23,6 +23,7 @@ from .stored import Document, Part
 # Returns what keeps the service from being ready, if anything.
 Readiness = Callable[[Site], Awaitable[str | None]]
 
+_EXITED = "exited"
 _TELLING = re.compile(r"flag provided but not defined|unknown flag|invalid (value|argument)|^panic:|^Error:|ALERT")
 
 
@@ -195,14 +196,13 @@ class Daemon:
         return at_once([self])
 
     async def wait_or_roll_back(self, site: Site) -> None:
-        if obstacle := await self.obstacle(site, self.seconds):
-            raise await self.failure(site, obstacle)
-
-    async def follow(self, site: Site) -> None:
-        """It may have given up while the service that it depends on was starting."""
-        if await self.obstacle(site, self.seconds):
+        """It may exit once: on a busy host, Kubernetes' programs give up on what they need at their start."""
+        obstacle = await self.obstacle(site, self.seconds)
+        if obstacle == _EXITED:
             await site.host(self.host).run(self._manager.start(self.name))
-            await self.wait_or_roll_back(site)
+            obstacle = await self.obstacle(site, self.seconds)
+        if obstacle:
+            raise await self.failure(site, obstacle)
 
     async def failure(self, site: Site, obstacle: str) -> Explained:
         # Before the rollback, which takes a while: no other host is to begin the same change.
@@ -241,7 +241,7 @@ class Daemon:
 
         left = await until(seconds, obstacle)
         if None in pids or len(pids) > 1:
-            return "exited"
+            return _EXITED
         return left and f"is not ready after {seconds:.0f} s: {left}"
 
     async def _roll_back(self, site: Site) -> str:
@@ -280,9 +280,10 @@ def _wait(daemons: Sequence[Daemon]) -> list[Step]:
     """One step, so that each is rolled back if need be, although the first failure halts the run."""
 
     async def action(site: Site) -> None:
+        # Until the first is ready, its dependents may exit any number of times.
         following = [daemon for daemon in daemons if daemon.name in daemons[0].dependents]
         await together(daemon.wait_or_roll_back(site) for daemon in daemons if daemon not in following)
-        await together(daemon.follow(site) for daemon in following)
+        await together(daemon.wait_or_roll_back(site) for daemon in following)
 
     text = f"wait for {', '.join(daemon.name for daemon in daemons)} to be ready"
     return [Step("await service", daemons[0].host, text, action)] if daemons else []
