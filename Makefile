@@ -17,7 +17,7 @@ lint: dev
 	.venv/bin/lint-imports
 
 test: lint
-	$(PY) -m pytest -n 3 --ignore=tests/vm --ignore=tests/bench --ignore=tests/compat --ignore-glob='tests/soak/matrix*' $(ARGS)
+	$(PY) -m pytest -n 3 --ignore=tests/vm --ignore=tests/bench --ignore=tests/compat $(ARGS)
 
 # Needs Go. SINCE=COMMIT names the Slipway to upgrade from.
 ON_TODAYS_PULUMI = tests/library tests/hooks tests/config/test_pulumi.py tests/cluster/test_second_run.py tests/cluster/test_ownership.py

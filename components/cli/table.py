@@ -16,7 +16,8 @@ _DRIFT_SHOWN = 20
 def render(report: Report, width: int = 120) -> str:
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, leading=0)
     for name in _COLUMNS:
-        table.add_column(name, overflow="fold")
+        # On a narrow terminal the other columns give way, so that no service's name is broken.
+        table.add_column(name, overflow="fold", no_wrap=name == "services")
     for host in report.hosts:
         table.add_row(*_row(host))
     text = io.StringIO()
