@@ -11,17 +11,20 @@ from .report import Host, Member, Report
 
 _COLUMNS = ("host", "services", "etcd", "expiry", "last backup", "drift")
 _DRIFT_SHOWN = 20
+# Any less, and names are broken in the middle.
+_NARROWEST = 110
 
 
 def render(report: Report, width: int = 120) -> str:
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, leading=0)
     for name in _COLUMNS:
-        # On a narrow terminal the other columns give way, so that no service's name is broken.
-        table.add_column(name, overflow="fold", no_wrap=name == "services")
+        table.add_column(name, overflow="fold")
     for host in report.hosts:
         table.add_row(*_row(host))
     text = io.StringIO()
-    Console(file=text, width=width, markup=False, emoji=False, highlight=False, color_system=None).print(table)
+    Console(
+        file=text, width=max(width, _NARROWEST), markup=False, emoji=False, highlight=False, color_system=None
+    ).print(table)
     title = f"Stack {report.stack}" + (f", cluster {report.cluster}" if report.cluster else "")
     drift = [*(f"{host.name}: {line}" for host in report.hosts for line in host.drift), *report.drift]
     more = [f"... and {len(drift) - _DRIFT_SHOWN} more"] if len(drift) > _DRIFT_SHOWN else []

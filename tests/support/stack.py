@@ -30,6 +30,7 @@ from pulumi_slipway.workspace.layout import Workspace
 from tests.support.sshd import Sshd
 
 CHECKOUT = Path(__file__).parents[2]
+INJECT = Path(__file__).with_name("inject")
 TOOLS = Workspace(CHECKOUT)
 VENV = Path(sys.prefix)
 KUBERNETES, OLDER_KUBERNETES, ETCD = "1.34.3", "1.33.4", "3.4.16"
@@ -91,6 +92,8 @@ class Stack:
             **QUIET,
             "PULUMI_DISABLE_AUTOMATIC_PLUGIN_ACQUISITION": "true",
             "PATH": os.pathsep.join([str(TOOLS.pulumi.parent), str(VENV / "bin"), os.environ["PATH"]]),
+            "PYTHONPATH": str(INJECT),
+            "TEST_PIP_LIST": str(self.folder / "pip-list.json"),
             "PULUMI_HOME": str(self.folder / "pulumi-home"),
             "PULUMI_BACKEND_URL": (self.folder / "state").as_uri(),
             "PULUMI_CONFIG_PASSPHRASE": "only for tests",
@@ -146,7 +149,7 @@ class Stack:
         """Leads a process group of its own. `inject` is a script that runs first in the provider or the command."""
         self.save()
         if inject:
-            variables |= {"PYTHONPATH": f"{Path(__file__).parent / 'inject'}:{CHECKOUT}", "TEST_INJECT": str(inject)}
+            variables |= {"PYTHONPATH": f"{INJECT}:{CHECKOUT}", "TEST_INJECT": str(inject)}
         log = self.folder / f"run-{len(self._runs)}.log"
         with log.open("w") as output:
             process = subprocess.Popen(
