@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 from pulumi_slipway.balancer import configs
-from pulumi_slipway.certificates.keyring import new_identity
+from pulumi_slipway.certificates import keyring
 from pulumi_slipway.config import resolve, warnings
 from pulumi_slipway.core import layout
 from pulumi_slipway.core.facts import Facts
@@ -29,7 +29,7 @@ FIT = System(
 
 def view(system=FIT, **raw):
     settings = resolve(SETTINGS | raw, Path())
-    return View(settings, new_identity(), {HOST["address"]: Facts(Listing(), system, {})}, datetime.now(UTC))
+    return View(settings, keyring.new_identity(), {HOST["address"]: Facts(Listing(), system, {})}, datetime.now(UTC))
 
 
 @pytest.mark.parametrize(
@@ -56,6 +56,7 @@ def test_the_virtual_ip_goes_on_the_interface_with_the_narrowest_route():
 @pytest.mark.parametrize("delay", [2, 5, 30, 300])
 def test_haproxy_sees_a_master_fail_twice_within_half_its_delay(delay):
     seen = view(upgrade={"shutdownDelaySeconds": delay})
+    seen = replace(seen, identity=keyring.plan(seen)[0])
     words = configs.haproxy(seen, seen.settings.hosts[0]).split()
     interval, failures = (int(words[words.index(name) + 1].removesuffix("ms")) for name in ("inter", "fall"))
     assert interval * failures <= delay * 500
