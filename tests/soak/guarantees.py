@@ -108,7 +108,6 @@ class Guarantees:
 
     def converged(self):
         stack = self._stack
-        stack.settled()
         assert sorted(stack.members(stack.names("etcd")[0])) == sorted(stack.names("etcd"))
         assert {stack.outputs()["clusterId"]} == self._clusters
         wanted = {(name, "etcd") for name in stack.names("etcd")}
@@ -116,6 +115,7 @@ class Guarantees:
         assert stack.pids().keys() == wanted
         for (name, service), pid in stack.pids().items():
             assert command_line(pid) == defined_command(stack, name, service), f"{service} on {name} owes a restart"
+        stack.settled()
         acknowledged = set(self._probe.acknowledged) if self._continuous else set()
         for name in stack.names("master"):
             assert acknowledged <= stack.objects(name), "an acknowledged write is lost"
