@@ -141,7 +141,7 @@ def test_proxy_command(sshd):
     ("text", "message"),
     [
         ("Host *\nPort many", "config line 2: Invalid Port"),
-        ('User "ops', "config line 1: No closing quotation"),
+        ('User "ops', "config line 1: Invalid quotes"),
         ("Port 70000", "not one from 1 to 65535"),
         ("IdentityFile %z", "Invalid token"),
         ("ProxyJump 127.0.0.1", "reached through itself"),

@@ -81,7 +81,7 @@ def _hop(login: Ssh, name: str, user: str | None, port: int | None, jumps: str |
         else options.paths("UserKnownHostsFile", "~/.ssh/known_hosts", "~/.ssh/known_hosts2"),
         global_known_hosts=options.paths("GlobalKnownHostsFile", "/etc/ssh/ssh_known_hosts"),
         key_alias=options.text("HostKeyAlias"),
-        proxy_command=options.text(proxy).lstrip("= ") if proxy == "ProxyCommand" else "",
+        proxy_command=options.command(proxy) if proxy == "ProxyCommand" else "",
         via=_bastion(login, jumps, depth + 1) if jumps and jumps.lower() != "none" else None,
         is_bastion=depth > 0,
     )

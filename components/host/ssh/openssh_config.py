@@ -45,11 +45,17 @@ class Options(SSHClientConfig):
     _handlers: dict[str, Any] = {  # noqa: RUF012
         **{name: handler for name, handler in SSHClientConfig._handlers.items() if name in _HONOURED},
         "include": ("Include", _include_in_order),
+        # OpenSSH gives it to a shell, where asyncssh would split it into words.
+        "proxycommand": ("ProxyCommand", SSHClientConfig._set_string),
     }
 
     def text(self, option: str, default: str = "") -> str:
         """The option with its %-tokens expanded; empty for `none`."""
         return self._expand_val(str(self.get(option, default) or ""))
+
+    def command(self, option: str) -> str:
+        """The same, refusing a name that would be more than a word to the shell."""
+        return self._expand_val(str(self.get(option) or ""), shell=True)
 
     def paths(self, option: str, *defaults: str) -> tuple[Path, ...]:
         values = cast("list[str]", self.get(option, defaults))
