@@ -99,6 +99,10 @@ class Daemon:
         return self._manager.definition(self.service)
 
     @property
+    def _restart_seconds(self) -> int:
+        return self.service.stop_seconds + 120
+
+    @property
     def running(self) -> bool:
         return self.facts.service(self.name).running
 
@@ -152,7 +156,7 @@ class Daemon:
         verb = "reload" if self.reloads else "restart"
         commands = self._manager.reload(self.service) if self.reloads else self._manager.restart(self.name)
         text = f"{verb} {self.name} ({self.outdated})"
-        return [script(f"{verb} service", self.host, text, commands, self.service.stop_seconds + 120)]
+        return [script(f"{verb} service", self.host, text, commands, self._restart_seconds)]
 
     def wait(self) -> list[Step]:
         return _wait([self])
@@ -162,9 +166,7 @@ class Daemon:
 
         async def action(site: Site) -> None:
             if await self.obstacle(site, 30):
-                await site.host(self.host).run(
-                    self._manager.restart(self.name), seconds=self.service.stop_seconds + 120
-                )
+                await self._restart(site)
                 await self.wait_or_roll_back(site)
 
         return [Step("revive service", self.host, f"wait for {self.name}, else restart it ({obstacle})", action)]
@@ -252,7 +254,7 @@ class Daemon:
         site.voice.progress(f"{self.host.name}: rolling {self.name} back")
         try:
             await self._write(site, old)
-            await site.host(self.host).run(self._manager.restart(self.name), seconds=self.service.stop_seconds + 120)
+            await self._restart(site)
             left = await self.obstacle(site, self.seconds)
             for name in self.dependents:
                 if self.facts.service(name).running:
@@ -262,6 +264,9 @@ class Daemon:
         outcome = f"but even so it {left}" if left else "and it is ready again"
         advice = "Fix the setting or take it back, and run again."
         return f"It was rolled back to its last ready configuration, {outcome}. {advice}"
+
+    async def _restart(self, site: Site) -> None:
+        await site.host(self.host).run(self._manager.restart(self.name), seconds=self._restart_seconds)
 
     async def _write(self, site: Site, wanted: Sequence[File]) -> None:
         await files.write(site.host(self.host), wanted, self.facts.files, None, then=self._manager.redefined())

@@ -46,10 +46,6 @@ class Entry:
     sha256: str | None = None
     target: str | None = None
 
-    @property
-    def modified(self) -> int:
-        return int(self.stamp.split(".")[3])
-
 
 @dataclass(frozen=True)
 class Listing:

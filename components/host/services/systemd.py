@@ -30,6 +30,10 @@ def _assignment(name: str, value: str) -> str:
     return name + '="' + re.sub(r'["\\`$]', r"\\\g<0>", value) + '"'
 
 
+def _unit(name: str) -> str:
+    return shlex.quote(f"{name}.service")
+
+
 def _command(words: Iterable[str]) -> str:
     return " \\\n  ".join(map(word, words))
 
@@ -118,18 +122,18 @@ class Systemd(Manager):
         return "systemctl daemon-reload"
 
     def start(self, name: str) -> str:
-        unit = shlex.quote(f"{name}.service")
+        unit = _unit(name)
         return lines(self._enable(name), f"systemctl --quiet is-active {unit} || systemctl restart {unit} || :")
 
     def restart(self, name: str) -> str:
         """Whether it came up is for the caller to see, who then has the journal to show."""
-        return lines(self._enable(name), f"systemctl restart {shlex.quote(f'{name}.service')} || :")
+        return lines(self._enable(name), f"systemctl restart {_unit(name)} || :")
 
     def reload(self, service: Service) -> str:
-        return f"systemctl reload {shlex.quote(f'{service.name}.service')}"
+        return f"systemctl reload {_unit(service.name)}"
 
     def stop(self, name: str) -> str:
-        unit = shlex.quote(f"{name}.service")
+        unit = _unit(name)
         return lines(
             f'if [ "$(systemctl show --value -p LoadState {unit})" != not-found ]; then',
             f"  systemctl --quiet disable {unit}; sync /etc/systemd/system/multi-user.target.wants",
@@ -143,7 +147,7 @@ class Systemd(Manager):
         return f"{journal} | grep -avE {shlex.quote(_ROUTINE)} || :"
 
     def _enable(self, name: str) -> str:
-        unit = shlex.quote(f"{name}.service")
+        unit = _unit(name)
         return lines(
             f"if ! systemctl --quiet is-enabled {unit}; then",
             f"  systemctl --quiet enable {unit}; sync /etc/systemd/system/multi-user.target.wants",
@@ -154,7 +158,7 @@ class Systemd(Manager):
         )
 
     def _status(self, name: str) -> str:
-        unit = shlex.quote(f"{name}.service")
+        unit = _unit(name)
         return (
             f"if [ -d /run/systemd/system ]; then systemctl show -p ActiveState -p MainPID -p UnitFileState {unit}; fi"
         )
