@@ -14,11 +14,11 @@ from contextlib import suppress
 class Relay:
     """Listens on `address`, by default the target's. `latency` is added to each round trip, in seconds."""
 
-    def __init__(self, target_address, target_port, *, address=None, port=0, latency=0.0):
+    def __init__(self, target_address, target_port, *, address=None, latency=0.0):
         self.latency = latency
         self.connections = 0
         self._target = (target_address, target_port)
-        self._listener = socket.create_server((address or target_address, port))
+        self._listener = socket.create_server((address or target_address, 0))
         self.address, self.port = self._listener.getsockname()
         self._sockets = set()
         self._is_cut = False

@@ -21,6 +21,7 @@ from pathlib import Path
 from tests.support.debian import program
 
 USER = getpass.getuser()
+_port_leases = []
 
 
 def keygen(path, kind="ed25519", passphrase=""):
@@ -31,8 +32,18 @@ def keygen(path, kind="ed25519", passphrase=""):
 
 
 def free_port(address):
-    with socket.create_server((address, 0)) as probe:
-        return probe.getsockname()[1]
+    """Stays free while its server is down: the kernel hands out none this low, and no other test takes it."""
+    for port in range(20000, 32000):
+        lease = socket.socket(socket.AF_UNIX)
+        try:
+            lease.bind(f"\0slipway-test-port-{port}")
+            socket.create_server((address, port)).close()
+        except OSError:
+            lease.close()
+        else:
+            _port_leases.append(lease)
+            return port
+    raise RuntimeError(f"no free port on {address}")
 
 
 class Sshd:
@@ -47,7 +58,6 @@ class Sshd:
         folder,
         address="127.0.0.1",
         *,
-        port=None,
         options=None,
         env=None,
         shell=None,
@@ -56,7 +66,7 @@ class Sshd:
         banner="",
         key_types=("ed25519",),
     ):
-        self.address, self.port = address, port or free_port(address)
+        self.address, self.port = address, free_port(address)
         self.key, self.known_hosts, self.client_config = (Path(folder, n) for n in ("key", "known_hosts", "config"))
         Path(folder).mkdir(parents=True, exist_ok=True)
         if not self.key.exists():
