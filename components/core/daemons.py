@@ -72,7 +72,7 @@ def listening(host: HostSettings, port: int) -> Readiness:
     return obstacle
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Daemon:
     host: HostSettings
     facts: Facts
@@ -137,15 +137,10 @@ class Daemon:
         return f"{', '.join(names)} changed" if old and 0 < len(names) <= 6 else None
 
     def define(self) -> list[Step]:
-        cause = files.differs(self._definition, self.facts.files)
-
-        async def action(site: Site) -> None:
-            await self._write(site, [self._definition])
-
-        return [Step("define service", self.host, f"write {self._definition.path} ({cause})", action)] if cause else []
+        return _define([self])
 
     def start(self) -> Step:
-        return script("start service", self.host, f"start {self.name} (not running)", self._manager.start(self.name))
+        return _start([self])
 
     def launch(self) -> list[Step]:
         """Has it run as wanted, without waiting: some services become ready only together."""
@@ -173,26 +168,16 @@ class Daemon:
 
     def settle(self) -> list[Step]:
         """For once it is ready."""
-        steps = []
-        if self.running and not self.outdated and not self.facts.service(self.name).enabled:
-            steps.append(script("enable service", self.host, f"enable {self.name}", self._manager.start(self.name)))
+        return _settle([self], unproven=[self])
+
+    @cached_property
+    def _ready_file(self) -> File:
         kept = (
             KeptFile(path=file.path, base64=base64.b64encode(file.content).decode(), mode=file.mode, owner=file.owner)
             for file in (self._definition, *self.own_files)
             if isinstance(file.content, bytes)
         )
-        ready = File(ready_path(self.name), Ready(version=self.service.version, files=tuple(kept)).dump())
-
-        async def action(site: Site) -> None:
-            # A run may have been killed while it waited.
-            await self.wait_or_roll_back(site)
-            await files.write(site.host(self.host), [ready], self.facts.files, None)
-
-        if files.differs(ready, self.facts.files):
-            steps.append(
-                Step("keep configuration", self.host, f"keep {self.name}'s configuration for rollback", action)
-            )
-        return steps
+        return File(ready_path(self.name), Ready(version=self.service.version, files=tuple(kept)).dump())
 
     def plan(self) -> list[Step]:
         return at_once([self])
@@ -273,12 +258,28 @@ class Daemon:
 
 
 def at_once(daemons: Sequence[Daemon]) -> list[Step]:
-    """The plans of several services of one host, which start together."""
+    """The plans of several services of one host. They share each step, since systemd's reloads are slow."""
+    down = [daemon for daemon in daemons if not daemon.running]
+    steady = [daemon for daemon in daemons if daemon.running and not daemon.outdated]
     return [
-        *(step for daemon in daemons for step in (*daemon.define(), *daemon.launch())),
-        *_wait([daemon for daemon in daemons if daemon.launch()]),
-        *(step for daemon in daemons for step in daemon.settle()),
+        *_define(daemons),
+        *([_start(down)] if down else []),
+        *(step for daemon in daemons if daemon.running for step in daemon.launch()),
+        *_wait([daemon for daemon in daemons if daemon not in steady]),
+        *_settle(daemons, unproven=steady),
     ]
+
+
+def _define(daemons: Sequence[Daemon]) -> list[Step]:
+    why = {d._definition: cause for d in daemons if (cause := files.differs(d._definition, d.facts.files))}
+    text = "\n".join(f"write {file.path} ({cause})" for file, cause in why.items())
+    return [Step("define service", daemons[0].host, text, lambda site: daemons[0]._write(site, [*why]))] if why else []
+
+
+def _start(daemons: Sequence[Daemon]) -> Step:
+    host, names = daemons[0].host, [daemon.name for daemon in daemons]
+    text = "\n".join(f"start {name} (not running)" for name in names)
+    return script("start service", host, text, manager(host).start(*names))
 
 
 def _wait(daemons: Sequence[Daemon]) -> list[Step]:
@@ -292,6 +293,23 @@ def _wait(daemons: Sequence[Daemon]) -> list[Step]:
 
     text = f"wait for {', '.join(daemon.name for daemon in daemons)} to be ready"
     return [Step("await service", daemons[0].host, text, action)] if daemons else []
+
+
+def _settle(daemons: Sequence[Daemon], unproven: Sequence[Daemon]) -> list[Step]:
+    """`unproven` are those that no earlier step of the plan waits for: a run may have been killed while it did."""
+    steps = [
+        script("enable service", d.host, f"enable {d.name}", d._manager.start(d.name))
+        for d in daemons
+        if d.running and not d.outdated and not d.facts.service(d.name).enabled
+    ]
+    new = [daemon for daemon in daemons if files.differs(daemon._ready_file, daemon.facts.files)]
+
+    async def action(site: Site) -> None:
+        await together(daemon.wait_or_roll_back(site) for daemon in new if daemon in unproven)
+        await files.write(site.host(new[0].host), [daemon._ready_file for daemon in new], new[0].facts.files, None)
+
+    text = "\n".join(f"keep {daemon.name}'s configuration for rollback" for daemon in new)
+    return [*steps, *([Step("keep configuration", new[0].host, text, action)] if new else [])]
 
 
 def _digest(content: bytes | None) -> str:

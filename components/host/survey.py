@@ -4,6 +4,7 @@ import hashlib
 import secrets
 import shlex
 import stat
+from collections import deque
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -114,9 +115,7 @@ def _script(host: HostSettings, query: Query, mark: str) -> str:
         "done",
         # Files may vanish while another step works; each is then absent, which is true.
         f"""say stat; [ $# = 0 ] || stat --printf '%f %U {STAMP} %n\\0' -- "$@" 2>/dev/null || :""",
-        f"for f in {_words(host, read)}; do",
-        f'  if [ -f "$f" ]; then say read "$f"; head -c {_LARGEST_READ} -- "$f" || [ ! -e "$f" ]; fi',
-        "done",
+        _read_all(_words(host, read), mark),
         # A large file is hashed again only if it was touched since its digest was noted.
         f"noted=$(cat {_words(host, [Glob(LEDGER + '/*')])} 2>/dev/null || :)",
         f"for f in {_words(host, query.hash)}; do",
@@ -128,6 +127,19 @@ def _script(host: HostSettings, query: Query, mark: str) -> str:
     )
 
 
+def _read_all(paths: str, mark: str) -> str:
+    """One process reads every file, as starting a hundred is most of a survey. Its own environment parts them."""
+    return lines(
+        "set --",
+        f'for f in {paths}; do [ ! -f "$f" ] || {{ say file "$f"; set -- "$@" /proc/self/environ "$f"; }}; done',
+        f'if [ $# != 0 ] && ! env -i {mark}next= _= "$(command -v head)" -qc {_LARGEST_READ} -- "$@"; then',
+        "  gone=",
+        '  for f; do if [ ! -e "$f" ]; then gone=1; say gone "$f"; else [ -r "$f" ]; fi; done',
+        '  [ "$gone" ]',
+        "fi",
+    )
+
+
 def _sections(output: bytes, mark: str) -> Iterator[tuple[str, str, bytes]]:
     for section in output.split(mark.encode())[1:]:
         kind, name, body = section.split(b"\0", 2)
@@ -136,8 +148,16 @@ def _sections(output: bytes, mark: str) -> Iterator[tuple[str, str, bytes]]:
 
 def _parse(host: HostSettings, sections: Iterable[tuple[str, str, bytes]]) -> Listing:
     found: dict[str, dict[str, bytes]] = {kind: {} for kind in ("link", "stat", "read", "hash", "probe")}
+    coming: deque[str] = deque()
     for kind, name, body in sections:
-        found[kind][name] = body
+        if kind == "file":
+            coming.append(name)
+        elif kind == "next=":
+            found["read"][coming.popleft()] = body
+        elif kind == "gone":
+            found["read"].pop(name, None)
+        else:
+            found[kind][name] = body
     ledger = rooted(host, LEDGER)
     notes = (
         body.decode(errors="replace").split("\n") for path, body in found["read"].items() if path.startswith(ledger)

@@ -126,7 +126,7 @@ def test_the_timer_makes_backups_hands_each_over_and_prunes_them(stack):
 def test_an_upgrade_is_finished_after_all_hosts_lose_power_between_two_of_its_restarts(stack):
     members = stack.members("m1")
     stack.config["kubernetes"] = KUBERNETES
-    stack.up_with_power_cut(r"m1: wait until kube-apiserver is ready", "m1", "e1", "e2")
+    stack.up_with_power_cut(r"m1: wait for kube-apiserver to be ready", "m1", "e1", "e2")
     stack.wait_until_serving()
 
     stack.up()

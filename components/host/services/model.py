@@ -76,8 +76,8 @@ class Manager(ABC):
         """To run once a definition was written or removed."""
 
     @abstractmethod
-    def start(self, name: str) -> str:
-        """Starts it unless it runs."""
+    def start(self, *names: str) -> str:
+        """Starts those that don't run."""
 
     @abstractmethod
     def restart(self, name: str) -> str: ...

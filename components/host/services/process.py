@@ -43,8 +43,8 @@ class Processes(Manager):
     def redefined(self) -> str:
         return ""
 
-    def start(self, name: str) -> str:
-        return self._alone(name, self._start(name))
+    def start(self, *names: str) -> str:
+        return lines(self._alone(name, self._start(name)) for name in names)
 
     def restart(self, name: str) -> str:
         return self._alone(name, lines(self._stop(name), self._start(name)))

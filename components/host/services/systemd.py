@@ -121,9 +121,9 @@ class Systemd(Manager):
     def redefined(self) -> str:
         return "systemctl daemon-reload"
 
-    def start(self, name: str) -> str:
-        unit = _unit(name)
-        return lines(self._enable(name), f"systemctl --quiet is-active {unit} || systemctl restart {unit} || :")
+    def start(self, *names: str) -> str:
+        starts = (f"systemctl --quiet is-active {unit} || systemctl restart {unit} || :" for unit in map(_unit, names))
+        return lines(self._enable(*names), starts)
 
     def restart(self, name: str) -> str:
         """Whether it came up is for the caller to see, who then has the journal to show."""
@@ -146,13 +146,13 @@ class Systemd(Manager):
         journal = f"journalctl --no-pager --quiet --output=cat --lines={count} --unit={shlex.quote(name)}"
         return f"{journal} | grep -avE {shlex.quote(_ROUTINE)} || :"
 
-    def _enable(self, name: str) -> str:
-        unit = _unit(name)
+    def _enable(self, *names: str) -> str:
+        units = " ".join(map(_unit, names))
         return lines(
-            f"if ! systemctl --quiet is-enabled {unit}; then",
-            f"  systemctl --quiet enable {unit}; sync /etc/systemd/system/multi-user.target.wants",
-            # A run may have died between writing the unit and telling systemd.
-            f'elif [ "$(systemctl show --value -p NeedDaemonReload {unit})" != no ]; then',
+            f"if systemctl is-enabled {units} | grep -qvx enabled; then",
+            f"  systemctl --quiet enable {units}; sync /etc/systemd/system/multi-user.target.wants",
+            # A run may have died between writing a unit and telling systemd.
+            f"elif systemctl show --value -p NeedDaemonReload {units} | grep -qx yes; then",
             "  systemctl daemon-reload",
             "fi",
         )
