@@ -19,7 +19,7 @@ from ..errors import SlipwayError
 from ..host.host import quoted
 from ..host.services import manager
 from ..workers import paths
-from ..workspace.layout import read_yaml
+from ..workspace.files import read_yaml
 from .diagnosis import diagnose, every_host, services_of
 from .examination import Seen, examine
 from .redaction import Redactor, encrypted_values, texts

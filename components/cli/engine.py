@@ -3,7 +3,6 @@
 import json
 import os
 import shutil
-import signal
 import subprocess
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -12,8 +11,9 @@ from typing import Any, Self
 
 from ..errors import SlipwayError
 from ..workspace.environment import environment
-from ..workspace.layout import LOCAL, Workspace, read_yaml
-from ..workspace.stack import with_passphrase
+from ..workspace.files import read_yaml
+from ..workspace.layout import LOCAL, Workspace
+from ..workspace.terminal import leaving_ctrl_c_to_pulumi, with_passphrase
 
 
 @dataclass(frozen=True)
@@ -42,12 +42,9 @@ class Engine:
         return self._run([*arguments, "--non-interactive"], stdin=subprocess.DEVNULL, capture_output=True)
 
     def show(self, *arguments: str) -> int:
-        """Runs it in the foreground. Ctrl-C reaches Pulumi too, and it needs time to stop cleanly."""
-        previous = signal.signal(signal.SIGINT, lambda *_: None)
-        try:
+        """Runs it in the foreground."""
+        with leaving_ctrl_c_to_pulumi():
             return self._run(list(arguments)).returncode
-        finally:
-            signal.signal(signal.SIGINT, previous)
 
     def _run(self, arguments: list[str], **streams: Any) -> "subprocess.CompletedProcess[bytes]":
         program = shutil.which("pulumi", path=self.variables["PATH"])

@@ -13,7 +13,7 @@ from ..core.site import Run, Site
 from ..core.view import View
 from ..errors import Refusal, SlipwayError
 from ..lifecycle import ownership
-from ..workspace.layout import say
+from ..workspace.terminal import say
 from .stack import Stack
 
 T = TypeVar("T")

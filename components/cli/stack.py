@@ -12,7 +12,7 @@ from ..core import graph
 from ..core.keyring import Identity, Keyring
 from ..errors import Refusal, SlipwayError
 from ..lifecycle import claim
-from ..workspace.layout import say
+from ..workspace.terminal import say
 from .engine import Engine
 
 # Chooses among the clusters of a program that declares several.

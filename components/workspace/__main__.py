@@ -11,7 +11,8 @@ from ..errors import SlipwayError
 from .environment import as_shell
 from .layout import LOCAL, Workspace
 from .setup import set_up
-from .stack import Stack, with_passphrase
+from .stack import Stack
+from .terminal import with_passphrase
 
 
 def run(command: str, stack: str) -> None:

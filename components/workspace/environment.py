@@ -8,7 +8,8 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from . import passphrase
-from .layout import Workspace, read_yaml
+from .files import read_yaml
+from .layout import Workspace
 
 BACKEND = "PULUMI_BACKEND_URL"
 HOME = "PULUMI_HOME"

@@ -4,7 +4,8 @@ import base64
 import hashlib
 import secrets
 
-from .layout import Workspace, read_yaml, write_private
+from .files import read_yaml, write_private
+from .layout import Workspace
 
 
 def create(workspace: Workspace) -> None:

@@ -8,7 +8,8 @@ from pathlib import Path
 
 from . import passphrase, tools
 from .environment import BACKEND, backend_url, environment, has_passphrase
-from .layout import LOCAL, Workspace, write_private
+from .files import write_private
+from .layout import LOCAL, Workspace
 
 
 def set_up(workspace: Workspace, stack: str, inherited: Mapping[str, str]) -> dict[str, str]:

@@ -1,28 +1,16 @@
 """`make up` and `make down`: Pulumi's own commands, with what a newcomer would have to do around them."""
 
-import getpass
 import json
 import shlex
-import signal
 import subprocess
-import sys
 from collections.abc import Mapping
 from dataclasses import dataclass
 
 from ..errors import SlipwayError
-from .environment import BACKEND, PASSPHRASE_FILE, backend_url, has_passphrase
-from .layout import LOCAL, Workspace, read_yaml, say, short_name, write_private
-
-
-def with_passphrase(stack: str, variables: Mapping[str, str]) -> Mapping[str, str]:
-    """Asks once for an operator's own passphrase, which each of our Pulumi commands would otherwise ask for."""
-    if has_passphrase(variables) or not _on_terminal():
-        return variables
-    return {**variables, "PULUMI_CONFIG_PASSPHRASE": getpass.getpass(f"Passphrase of the stack {stack}: ")}
-
-
-def _on_terminal() -> bool:
-    return sys.stdin.isatty() and sys.stdout.isatty()
+from .environment import BACKEND, PASSPHRASE_FILE, backend_url
+from .files import read_yaml, write_private
+from .layout import LOCAL, Workspace, short_name
+from .terminal import leaving_ctrl_c_to_pulumi, on_terminal, say
 
 
 @dataclass(frozen=True)
@@ -78,19 +66,14 @@ class Stack:
         return {stack["name"]: stack["current"] for stack in json.loads(self._read("stack", "ls", "--json"))}
 
     def _change(self, command: str) -> None:
-        can_ask = self.name != LOCAL and _on_terminal()
+        can_ask = self.name != LOCAL and on_terminal()
         self._run(command, "--stack", self.name, *([] if can_ask else ["--yes"]))
 
     def _read(self, *arguments: str) -> bytes:
         return self._run(*arguments, stdout=subprocess.PIPE)
 
     def _run(self, *arguments: str, stdout: int | None = None) -> bytes:
-        # Ctrl-C reaches Pulumi too, and it needs time to stop cleanly.
-        previous = signal.signal(signal.SIGINT, lambda *_: None)
-        try:
-            command = [str(self.workspace.pulumi), *arguments]
-            return subprocess.run(
-                command, cwd=self.workspace.root, env=self.variables, stdout=stdout, check=True
-            ).stdout
-        finally:
-            signal.signal(signal.SIGINT, previous)
+        command = [str(self.workspace.pulumi), *arguments]
+        with leaving_ctrl_c_to_pulumi():
+            done = subprocess.run(command, cwd=self.workspace.root, env=self.variables, stdout=stdout, check=True)
+        return done.stdout

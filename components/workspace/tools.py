@@ -6,7 +6,9 @@ from pathlib import Path
 
 from ..binaries.sources import conda
 from ..errors import SlipwayError
-from .layout import Workspace, read_yaml, say
+from .files import read_yaml
+from .layout import Workspace
+from .terminal import say
 
 PULUMI = "3.125.0"
 RETRY_SECONDS = 24 * 3600

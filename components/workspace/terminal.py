@@ -1,0 +1,35 @@
+"""The operator's terminal, which we share with the Pulumi commands that we start."""
+
+import getpass
+import signal
+import sys
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+
+from .environment import has_passphrase
+
+
+def say(message: str) -> None:
+    """Standard output is kept for a result, such as that of `make env`, whose caller evaluates it."""
+    print(message, file=sys.stderr)
+
+
+def with_passphrase(stack: str, variables: Mapping[str, str]) -> Mapping[str, str]:
+    """Asks once for an operator's own passphrase, which each of our Pulumi commands would otherwise ask for."""
+    if has_passphrase(variables) or not on_terminal():
+        return variables
+    return {**variables, "PULUMI_CONFIG_PASSPHRASE": getpass.getpass(f"Passphrase of the stack {stack}: ")}
+
+
+def on_terminal() -> bool:
+    return sys.stdin.isatty() and sys.stdout.isatty()
+
+
+@contextmanager
+def leaving_ctrl_c_to_pulumi() -> Iterator[None]:
+    """Ctrl-C reaches Pulumi too, and it needs time to stop cleanly."""
+    previous = signal.signal(signal.SIGINT, lambda *_: None)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, previous)
