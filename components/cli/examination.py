@@ -17,7 +17,7 @@ from ..lifecycle import endpoint, ownership, preflight, transitions
 from ..lifecycle.kinds import resources
 from ..masters import api
 from ..workers import machine, nodes
-from .session import not_installed
+from .session import require_installed
 from .stack import Stack
 
 # The first two plan from the state, not from hosts, and the endpoint is told of on its own.
@@ -51,8 +51,7 @@ async def examine(stack: Stack, site: Site) -> Seen:
     try:
         workers = await together(machine.observe(site, h) for h in view.visible(view.settings.with_role("worker")))
         seen.workers = {worker.host.address: worker.facts for worker in workers}
-        if view.stored is None:
-            raise Refusal(ownership.findings(view, stack.known) or [not_installed(stack)])
+        require_installed(stack, view)
         await _services(site, seen)
         await _pending(stack, site, seen)
     except SlipwayError as error:

@@ -18,7 +18,7 @@ from ..errors import Refusal, SlipwayError
 from ..etcd import founding
 from ..lifecycle import firewall, guard, ownership, preflight
 from ..lifecycle.kinds import resources
-from .session import confirm
+from .dialogue import confirm
 from .stack import Stack
 
 

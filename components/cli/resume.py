@@ -17,8 +17,9 @@ _PATIENCE_SECONDS = 10
 def resume(stack: StackName = None, yes: Yes = False) -> None:
     """Go on after a killed run: release Pulumi's lock, clear its pending operations, and run pulumi up."""
     from ..core.steps import until
+    from .dialogue import confirm
     from .examination import holder
-    from .session import confirm, work
+    from .session import work
     from .stack import open_stack
 
     opened = open_stack(stack)
