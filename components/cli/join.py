@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from ..errors import Refusal
-from .kubeconfig import duration
+from . import lifetime
 from .options import StackName, Unneeded
 
 if TYPE_CHECKING:
@@ -18,8 +18,8 @@ def join_command(
     yes: Unneeded = False,
 ) -> None:
     """Print a `kubeadm join` command, with a new token."""
-    if not (life := duration(ttl)):
-        raise Refusal([f"--ttl: {ttl!r} is not a length of time. Write one like 30m, 8h or 7d."])
+    if found := lifetime.findings(ttl):
+        raise Refusal(found)
     from ..workers import foreign
     from .session import installed, work
     from .stack import open_stack
@@ -27,7 +27,7 @@ def join_command(
     opened = open_stack(stack, looking=True)
 
     async def job(site: "Site") -> str:
-        return await foreign.join_command(site, await installed(opened, site), life)
+        return await foreign.join_command(site, await installed(opened, site), lifetime.duration(ttl))
 
     print(work(opened, "join-command", job))
 

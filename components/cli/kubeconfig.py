@@ -1,18 +1,16 @@
 """`slipway kubeconfig`."""
 
-import re
-from datetime import timedelta
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from ..errors import Refusal
+from . import lifetime
 from .options import StackName, Unneeded
 
 if TYPE_CHECKING:
     from ..core.site import Site
 
-_UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 _LONGEST_NAME = 64
 
 
@@ -28,8 +26,8 @@ def kubeconfig(
     yes: Unneeded = False,
 ) -> None:
     """Print a short-lived kubeconfig, which is stored nowhere."""
-    groups, life = tuple(dict.fromkeys(group or ())), duration(ttl)
-    if found := findings(user, groups, ttl):
+    groups, life = tuple(dict.fromkeys(group or ())), lifetime.duration(ttl)
+    if found := [*lifetime.findings(ttl), *_name_findings(user, groups)]:
         raise Refusal(found)
     from dataclasses import replace
 
@@ -59,17 +57,8 @@ def kubeconfig(
     print(work(opened, "kubeconfig", issue), end="")
 
 
-def duration(text: str) -> timedelta:
-    """Zero for text that is none."""
-    if not re.fullmatch(r"(\d{1,5}[smhd]){1,4}", text, re.ASCII):
-        return timedelta()
-    return timedelta(seconds=sum(int(count) * _UNITS[unit] for count, unit in re.findall(r"(\d+)(\w)", text)))
-
-
-def findings(user: str | None, groups: tuple[str, ...], ttl: str) -> list[str]:
-    found = [] if duration(ttl) else [f"--ttl: {ttl!r} is not a length of time. Write one like 30m, 8h or 7d."]
-    if groups and user is None:
-        found.append("--group: needs --user, to say whose group it is.")
+def _name_findings(user: str | None, groups: tuple[str, ...]) -> list[str]:
+    found = ["--group: needs --user, to say whose group it is."] if groups and user is None else []
     names = [*([] if user is None else [("--user", user)]), *(("--group", name) for name in groups)]
     return found + [
         f"{option}: {name!r} can't be in a certificate. Use printable text of 1 to {_LONGEST_NAME} bytes."

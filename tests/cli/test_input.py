@@ -25,6 +25,7 @@ def test_help_loads_no_command_s_work():
         (["kubeconfig", "--ttl", "8"], "not a length of time"),
         (["kubeconfig", "--group", "dev", "--ttl", "0h"], "needs --user"),
         (["kubeconfig", "--user", "é" * 33], "1 to 64 bytes"),
+        (["join-command", "--ttl", "soon"], "not a length of time"),
         (["backup", "."], "is not a plain file"),
         (["gather", "nowhere/bundle.tar.gz"], "there is no folder"),
     ],
