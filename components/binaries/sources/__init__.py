@@ -12,7 +12,7 @@ from pathlib import Path
 from ...errors import SlipwayError
 from . import folder
 from .cache import Entry, cache_folder
-from .catalogue import BINARIES, conda_package
+from .catalogue import conda_package, product_of
 from .files import stamp_of
 from .model import MACHINES, Artifact, Progress, Wanted, public
 
@@ -106,5 +106,5 @@ def _entry(wanted: Wanted, progress: Progress) -> Entry:
         raise SlipwayError("this source holds many versions. Set the client's `version`.")
     if source == "conda-forge":
         return Entry(wanted, f"package {conda_package(wanted.name)}", from_conda)
-    product = BINARIES[wanted.name].product if wanted.name in BINARIES else None
+    product = product_of(wanted.name)
     return Entry(wanted, f"release {product.name}" if product and product.packed else wanted.name, from_site)

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from .model import MACHINES, Wanted
+
 ARCHIVES = (".tar.gz", ".tgz")
 
 
@@ -20,6 +22,10 @@ class Product:
     @property
     def packed(self) -> bool:
         return self.download.endswith(ARCHIVES)
+
+    def download_of(self, wanted: Wanted) -> str:
+        arch = wanted.arch
+        return self.download.format(name=wanted.name, version=wanted.version, arch=arch, machine=MACHINES[arch])
 
 
 @dataclass(frozen=True)
@@ -106,6 +112,10 @@ BINARIES = {
 }
 
 
+def product_of(name: str) -> Product | None:
+    return BINARIES[name].product if name in BINARIES else None
+
+
 def conda_package(name: str) -> str:
     """Any other client is taken to be in the package of its own name."""
     return BINARIES[name].conda_package if name in BINARIES else name
@@ -124,5 +134,6 @@ def image_tags(name: str, version: str | None) -> list[str]:
     """The tags that may stand for a version, upstream's first."""
     if not version:
         return ["latest"]
-    patterns = [*(BINARIES[name].product.image_tags if name in BINARIES else ()), "v{version}", "{version}"]
+    product = product_of(name)
+    patterns = [*(product.image_tags if product else ()), "v{version}", "{version}"]
     return [pattern.format(version=version.replace("+", "_")) for pattern in dict.fromkeys(patterns)]

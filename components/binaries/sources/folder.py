@@ -8,7 +8,7 @@ from pathlib import Path
 
 from ...errors import SlipwayError
 from .cache import Entry, folder_name, source_folder
-from .catalogue import ARCHIVES, BINARIES
+from .catalogue import ARCHIVES, product_of
 from .checks import misfit, published_sha256
 from .files import read_note, sha256_of, stamp_of, workshop, write_note
 from .model import MACHINES, Artifact, Progress, Wanted, nearest
@@ -35,14 +35,14 @@ def get(wanted: Wanted, progress: Progress, *, rehash: bool) -> Artifact:
 def _places(wanted: Wanted) -> Iterator[str]:
     """Where to look, the most specific first, so that a folder can hold several versions and architectures."""
     name, version, arch = wanted.name, wanted.version, wanted.arch
-    product = BINARIES[name].product if name in BINARIES else None
+    product = product_of(name)
     versions = [f"v{version}/", f"{version}/"] if version else []
     arches = [f"{arch}/", f"{MACHINES[arch]}/", f"linux-{arch}/", f"linux/{arch}/"]
     owner = f"{product.name if product else name}/"
     tails = ["", "bin/", "usr/bin/", "usr/local/bin/", "server/bin/", "node/bin/", "client/bin/"]
     leaves = [wanted.path.lstrip("/")] if wanted.path else [tail + name for tail in tails]
     if product and version:
-        download = product.download.format(name=name, version=version, arch=arch, machine=MACHINES[arch])
+        download = product.download_of(wanted)
         yield from (under + download for under in product.mirrored_under)
         if product.packed:
             archive = download.rpartition("/")[2]
@@ -99,8 +99,8 @@ def _measure(file: Path, source: str, *, rehash: bool) -> Artifact:
 def _check_published(artifact: Artifact, wanted: Wanted) -> None:
     file = artifact.file
     listings = [f"{file.name}.sha256"]
-    if file.name.endswith(ARCHIVES) and wanted.name in BINARIES:
-        listings.append(BINARIES[wanted.name].product.checksums.format(name=file.name))
+    if file.name.endswith(ARCHIVES) and (product := product_of(wanted.name)):
+        listings.append(product.checksums.format(name=file.name))
     for listing in filter(Path.is_file, map(file.with_name, listings)):
         expected = published_sha256(listing.read_bytes(), file.name, str(listing))
         if expected != artifact.sha256:

@@ -10,6 +10,8 @@ Progress = Callable[[str], None]
 
 # Go's name for an architecture, and the kernel's.
 MACHINES = {"amd64": "x86_64", "arm64": "aarch64"}
+# The most that is read of a checksum file, a manifest or the like.
+DOCUMENT_LIMIT = 4 << 20
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from . import web
 from .archives import unpack_file
 from .catalogue import BINARIES, Product
 from .checks import published_sha256
-from .model import MACHINES, Progress, Wanted, public
+from .model import Progress, Wanted, public
 
 # Object stores answer 403 for a missing file to those who may not list the bucket.
 ABSENT = (403, 404, 410)
@@ -34,9 +34,7 @@ def fetch(wanted: Wanted, scratch: Path, progress: Progress) -> dict[str, Path]:
 
 
 def _urls(wanted: Wanted, product: Product) -> list[str]:
-    path = product.download.format(
-        name=wanted.name, version=wanted.version, arch=wanted.arch, machine=MACHINES[wanted.arch]
-    )
+    path = product.download_of(wanted)
     if wanted.source == "release":
         return [f"{product.site}/{path}"]
     return [f"{wanted.source.rstrip('/')}/{under}{path}" for under in product.mirrored_under]

@@ -13,14 +13,13 @@ from urllib.parse import urlsplit
 import httpx
 
 from ...errors import SlipwayError
-from .model import Progress, public
+from .model import DOCUMENT_LIMIT, Progress, public
 
 T = TypeVar("T")
 
 PAUSES = (0.5, 2.0)  # between attempts
 SILENCE_SECONDS = 30.0
 DEADLINE_SECONDS = 3600.0
-DOCUMENT_LIMIT = 4 << 20
 TRANSIENT_STATUSES = {408, 429, 500, 502, 503, 504}
 
 

@@ -14,10 +14,8 @@ from ....errors import SlipwayError
 from ..archives import inside, readable
 from ..catalogue import image_name, image_tags
 from ..files import sha256_of
-from ..model import Progress, Wanted
+from ..model import DOCUMENT_LIMIT, Progress, Wanted
 from .image import Image, OtherPlatform, hex_of, open_image, well_formed
-
-DOCUMENT_LIMIT = 4 << 20
 
 
 @dataclass(frozen=True)

@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import IO, Any, Protocol
 
 from ....errors import SlipwayError
-from ..catalogue import BINARIES
-from ..model import Wanted
+from ..catalogue import product_of
+from ..model import DOCUMENT_LIMIT, Wanted
 from .layers import Layers
 
 USUAL_FOLDERS = ("/usr/local/bin", "/usr/bin", "/bin", "/")
@@ -57,7 +57,7 @@ class Image:
     def places(self, wanted: Wanted) -> list[str]:
         if wanted.path:
             return [wanted.path]
-        known = [BINARIES[wanted.name].product.image_folder] if wanted.name in BINARIES else []
+        known = [product.image_folder] if (product := product_of(wanted.name)) else []
         started = [path for path in self.programs if path.startswith("/") and posixpath.basename(path) == wanted.name]
         searched = [posixpath.join(folder, wanted.name) for folder in (*known, *self.folders, *USUAL_FOLDERS)]
         return list(dict.fromkeys([*started, *searched]))
@@ -89,7 +89,7 @@ def open_image(store: Store, digest: str, arch: str) -> Image:
                         others.append(str(platform))
                 continue
             with store.blob(document["config"]["digest"]) as stream:
-                config = json.loads(stream.read(4 << 20))
+                config = json.loads(stream.read(DOCUMENT_LIMIT))
             if _platform(config) == f"linux/{arch}":
                 return _image(store, document, config.get("config") or {})
             others.append(_platform(config))
