@@ -17,6 +17,7 @@ from ..host import files
 from ..host.host import label, lines, quoted
 from . import taking
 from .format import ENDING, FUNCTIONS, STAMP, taken
+from .space import NO_SPACE
 from .taking import MIB, RESERVE
 
 KEEP = 3
@@ -34,7 +35,7 @@ def plan(view: View, cluster: Cluster) -> list[Step]:
     steps = []
     if _is_due(view):
         if alarms := _alarms(cluster):
-            way = "slipway defrag" if alarms == "NOSPACE" else "slipway status"
+            way = "slipway defrag" if alarms == NO_SPACE else "slipway status"
             raise Refusal([f"etcd has raised the alarm {alarms}, and an upgrade needs a healthy cluster. Run: {way}"])
         steps = [
             Step("check health", None, "check that etcd is healthy before the upgrade", _check_health),

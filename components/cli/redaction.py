@@ -7,6 +7,7 @@ from typing import Any, Self
 
 from ..config import Settings
 from ..config.base import MASK
+from ..config.masking import SECRET_WORDS
 from ..core import flags
 from ..core.keyring import Keyring
 
@@ -20,7 +21,7 @@ _SHAPES = (
     re.compile(r"LS0tLS1CRUdJTi[\w+/=]*|eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*|\b[a-z0-9]{6}\.[a-z0-9]{16}\b"),
     re.compile(r"(?i)(?<=bearer )[\w.~+/=-]{8,}|(?<=://)[^/\s]*(?=@)"),
 )
-_SECRET_FLAG = r"[\w-]*(?:password|secret|token)"
+_SECRET_FLAG = rf"[\w-]*(?:{'|'.join(SECRET_WORDS)})"
 
 
 @dataclass(frozen=True, repr=False)

@@ -27,7 +27,7 @@ _EXPECTED |= {"tuple": "a list, such as [a, b]", "dict": "a mapping"}
 
 
 class Encrypted:
-    """Stands for a `secure:` value, which only Pulumi can read."""
+    """Stands for a value that only Pulumi can read: a `secure:` one, or a program's Output."""
 
 
 class Gap(Exception):

@@ -12,7 +12,8 @@ from .version import Version
 from .workers import Registry
 
 _LOGIN = re.compile(r"(?<=://)([^/\s:@]*:)?[^/\s]*@")
-_SECRET_FLAG = re.compile(r"(password|secret|token)$")
+# A flag whose name ends in one of these has a secret value.
+SECRET_WORDS = ("password", "secret", "token")
 
 
 def masked(section: Model | Draft) -> dict[str, object]:
@@ -41,7 +42,9 @@ def _value(value: object) -> object:
     if isinstance(value, tuple):
         return list(map(_value, value))
     if isinstance(value, dict):
-        return {flag: [MASK] if texts and _SECRET_FLAG.search(flag) else _value(texts) for flag, texts in value.items()}
+        return {
+            flag: [MASK] if texts and flag.endswith(SECRET_WORDS) else _value(texts) for flag, texts in value.items()
+        }
     if isinstance(value, str | Version | Endpoint):
         # A login with no password is a token.
         return _LOGIN.sub(lambda login: f"{login[1] or ''}{MASK}@", str(value))

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Optional
 
 from ...config import Ssh
+from ...config.addresses import bracketed
 from ...errors import SlipwayError
 from . import openssh_config
 
@@ -40,8 +41,7 @@ class Hop:
     is_bastion: bool
 
     def __str__(self) -> str:
-        host = f"[{self.host}]" if ":" in self.host else self.host
-        return f"{'the bastion ' if self.is_bastion else ''}{self.user}@{host}:{self.port}"
+        return f"{'the bastion ' if self.is_bastion else ''}{self.user}@{bracketed(self.host)}:{self.port}"
 
     @property
     def path(self) -> str:
