@@ -7,6 +7,7 @@ from .certificates import KeyPair
 from .draft import Draft, Gap
 from .files import File
 from .hooks import Hook
+from .models import Backup
 from .network import Endpoint
 from .version import Version
 from .workers import Registry
@@ -28,6 +29,8 @@ def masked(section: Model | Draft) -> dict[str, object]:
         data["key"] = MASK
     if model is Hook:
         data |= {script: MASK for script in ("create", "delete") if data[script]}
+    if model is Backup and data["after"]:
+        data["after"] = MASK
     if model is Registry and data["password"]:
         data["password"] = MASK
     if model is File:
