@@ -11,9 +11,10 @@ from ..core.record import Founding, Record, Stance
 from ..core.view import View
 from ..errors import Refusal
 from ..host.host import label
+from ..host.system import MIB
 from . import staging
 from .format import Backup, Header
-from .taking import MIB, RESERVE
+from .taking import RESERVE
 
 
 def brought(header: Header, cluster: str) -> list[Key]:

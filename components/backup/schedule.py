@@ -15,7 +15,7 @@ from ..core.steps import Step, script, side_by_side
 from ..core.view import View
 from ..errors import Refusal
 from ..host import files
-from ..host.files import File
+from ..host.files import NOTICE, File
 from ..host.host import CommandFailed, label, lines, quoted, rooted
 from .format import ENDING, FUNCTIONS, KEYLESS, taken
 from .taking import RESERVE
@@ -27,7 +27,6 @@ FAILURE = f"{layout.BACKUP_JOB}/failure"
 SERVICE, TIMER = f"{layout.BACKUP_UNITS}.service", f"{layout.BACKUP_UNITS}.timer"
 UNIT = layout.BACKUP_UNITS.rpartition("/")[2]
 _AFTER_SECONDS = 3600
-_NOTICE = "# Written by Slipway; `pulumi up` undoes edits."
 _TIMER_STATE = f"systemctl show -p ActiveState -p UnitFileState -p NeedDaemonReload {UNIT}.timer {UNIT}.service"
 
 
@@ -114,7 +113,7 @@ def _job(view: View, host: HostSettings) -> str:
     }
     return lines(
         "#!/bin/sh",
-        _NOTICE,
+        NOTICE,
         (f"{name}={shlex.quote(str(value))}" for name, value in settings.items()),
         FUNCTIONS,
         resources.files(__package__).joinpath("job.sh").read_text(),
@@ -127,7 +126,7 @@ def _after(command: str, environment: Mapping[str, str]) -> bytes:
 
 def _service() -> File:
     unit = lines(
-        _NOTICE,
+        NOTICE,
         "[Unit]",
         "Description=Backup of etcd and the cluster's keys",
         f"After=network-online.target {layout.ETCD}.service",
@@ -145,7 +144,7 @@ def _service() -> File:
 
 def _timer(schedule: str) -> File:
     unit = lines(
-        _NOTICE,
+        NOTICE,
         "[Unit]",
         "Description=Schedule for the backups of etcd",
         "\n[Timer]",

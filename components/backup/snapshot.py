@@ -15,10 +15,11 @@ from ..etcd import seats
 from ..etcd.observe import Cluster, ask, observe
 from ..host import files
 from ..host.host import label, lines, quoted
+from ..host.system import MIB
 from . import taking
 from .format import ENDING, FUNCTIONS, STAMP, taken
 from .space import NO_SPACE
-from .taking import MIB, RESERVE
+from .taking import RESERVE
 
 KEEP = 3
 _FRESH = timedelta(hours=1)
@@ -81,7 +82,7 @@ def _is_due(view: View) -> bool:
 
 
 def _alarms(cluster: Cluster) -> str:
-    return " and ".join(sorted({alarm for status in cluster.statuses.values() for alarm in status.alarms}))
+    return " and ".join(cluster.alarms)
 
 
 def _keeper(view: View, size: int) -> HostSettings:

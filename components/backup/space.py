@@ -11,7 +11,7 @@ from ..core.view import View
 from ..errors import Refusal, SlipwayError
 from ..etcd.api import Alarm, Etcd
 from ..etcd.observe import Cluster, api, ask, observe
-from .taking import MIB
+from ..host.system import MIB
 
 NO_SPACE = "NOSPACE"
 _DEFAULT_QUOTA = 2 << 30

@@ -12,9 +12,9 @@ from ..errors import SlipwayError
 from ..etcd.data import MEMBER
 from ..etcd.observe import Cluster, api
 from ..host.host import quoted
+from ..host.system import MIB
 from .format import Header, checked
 
-MIB = 1 << 20
 # What a disk keeps free after a backup, beside the room that etcd needs to defragment: its log grows by 64 MB files.
 RESERVE = 256 * MIB
 _PIECE = 8 * MIB

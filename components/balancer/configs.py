@@ -3,9 +3,8 @@
 from ..config import Endpoint, HostSettings
 from ..core import layout
 from ..core.view import View
+from ..host.files import NOTICE
 from ..host.host import lines
-
-_HEADER = "# Written by Slipway; `pulumi up` undoes edits."
 
 
 def bind(view: View, host: HostSettings) -> str:
@@ -33,7 +32,7 @@ def haproxy(view: View, host: HostSettings) -> str:
         for master in view.enrolled("master")
     }
     return lines(
-        _HEADER,
+        NOTICE,
         "global",
         "  log stdout format raw daemon notice",
         "  maxconn 8000" if host.root is None else "  maxconn 400",
@@ -66,7 +65,7 @@ def haproxy(view: View, host: HostSettings) -> str:
 def keepalived(view: View, host: HostSettings, address: str) -> str:
     peers = [other.address for other in view.settings.with_role("balancer") if other != host]
     return lines(
-        _HEADER,
+        NOTICE,
         "global_defs {",
         "  vrrp_version 3",
         "  enable_script_security",

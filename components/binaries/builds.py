@@ -13,11 +13,11 @@ from ..core.steps import Step
 from ..errors import Refusal, SlipwayError
 from ..host import files
 from ..host.host import label
+from ..host.system import MIB
 from ..provider.model import Voice
 from . import sources
 from .sources import Artifact, Wanted
 
-MIB = 1 << 20
 _SPARE = 64 * MIB
 
 

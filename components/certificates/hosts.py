@@ -23,7 +23,7 @@ class HostCertificates(HostResource):
 def plan(view: View, host: HostSettings) -> list[Step]:
     facts, wanted = view.facts(host), placement(view, host)
     steps = placing.write(host, facts, wanted.files, GROUP, wanted.causes)
-    if steps and GROUP not in facts.files.owned.values():
+    if steps and not facts.files.holds(GROUP):
         return [Step(steps[0].kind, host, f"issue its {len(wanted.files)} certificate and key files", steps[0].action)]
     if catalogue.API_SERVER.path in wanted.causes and facts.service(layout.API_SERVER).running:
         text = f"wait until {layout.API_SERVER} serves the new certificate"

@@ -25,6 +25,10 @@ class Issuer:
 
     def cause(self, subject: Subject, held: Pair) -> str | None:
         """Why what is held has to be reissued. These are the only causes."""
+        return self._unsound(held) or self._outdated(subject, x509.certificates(held.certificate)[0])
+
+    def _unsound(self, held: Pair) -> str | None:
+        """The causes that call for a new key too."""
         chain, key, signer = x509.certificates(held.certificate), x509.private_key(held.key), self.trust.signer
         if not chain:
             return "not a certificate" if held.certificate else "missing"
@@ -33,8 +37,9 @@ class Issuer:
             return "another signer"
         if key is None or key.public_key() != leaf.public_key():
             return "its key doesn't match" if held.key else "its key is missing"
-        if leaf.serial_number in self.revoked:
-            return "revoked"
+        return "revoked" if leaf.serial_number in self.revoked else None
+
+    def _outdated(self, subject: Subject, leaf: x509.Certificate) -> str | None:
         if (found := x509.subject_of(leaf)) != subject:
             changes = [
                 *(f"+{n}" for n in sorted(subject.names - found.names)),
@@ -61,7 +66,6 @@ class Issuer:
         if cause is None:
             return Pair(x509.pem(x509.certificates(held.certificate)[0]) + chain, held.key), None
         # With the same key only one file changes, so a server that reloads never meets a mismatched pair.
-        renewal = cause.startswith(("other names", "near expiry", "expired", "not yet"))
-        key = (x509.private_key(held.key) if renewal else None) or x509.new_key()
+        key = (None if self._unsound(held) else x509.private_key(held.key)) or x509.new_key()
         leaf = self.trust.signer.issue(subject, key, self.now, timedelta(days=self.settings.validity_days))
         return Pair(x509.pem(leaf) + chain, x509.key_pem(key)), cause

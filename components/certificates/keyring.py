@@ -21,10 +21,7 @@ class KeyringResource(StateResource):
     late_outputs = ("clusterId",)
 
     async def derive(self) -> tuple[Outputs, list[str]]:
-        held = self.site.identity
-        adopted = self.site.settings.adopt
-        if adopted and adopted != held.keyring.cluster:
-            held = Identity(owner=held.owner, keyring=Keyring(cluster=adopted))
+        held = self.site.identity.adopting(self.site.settings.adopt)
         identity, changes = plan(await replace(self.site, identity=held).view())
         return {"keys": identity.dump().decode(), "clusterId": identity.keyring.cluster}, changes
 

@@ -82,7 +82,7 @@ async def _host(site: Site, seen: Seen, host: HostSettings, bundle: Bundle) -> N
         site.voice.warn(f"{host.name} is left out: {blind.reason}")
         return
     facts, services = seen.facts(host), manager(host)
-    names = [*services_of(seen.view, host), *([paths.ROUTES] if paths.ROUTES in facts.files.owned.values() else [])]
+    names = [*services_of(seen.view, host), *([paths.ROUTES] if facts.files.holds(paths.ROUTES) else [])]
     definitions = {f"{name}.{'sh' if host.root else 'service'}": services.definition_path(name) for name in names}
     others = (*_SETTINGS, *facts.files.under(layout.BALANCER))
     for name, path in (definitions | {path.rpartition("/")[2]: path for path in others}).items():

@@ -13,6 +13,7 @@ _ACTION = "drop etcd's history, and defragment its members in turn. Each pauses 
 def defrag(stack: StackName = None, yes: Yes = False) -> None:
     """Mend a full etcd: compact it, defragment the members in turn, and clear the alarm."""
     from ..backup import space
+    from ..core import steps
     from ..etcd.observe import ask
     from ..host.host import label
     from .session import take_charge, work
@@ -23,13 +24,11 @@ def defrag(stack: StackName = None, yes: Yes = False) -> None:
     async def mend(site: "Site") -> None:
         view = await take_charge(opened, site, _ACTION, yes)
         cluster = await ask(site, view)
-        steps = space.plan(view, cluster)
+        plan = space.plan(view, cluster)
         for host in view.enrolled("etcd"):
             if cluster.member(host) and not cluster.is_up(host.address):
                 site.voice.warn(f"{label(host)}: its member is down, and is left out. Run this again once it is back.")
-        for step in steps:
-            await site.relock()
-            await step.perform(site)
+        await steps.perform(site, plan)
 
     work(opened, "defrag", mend)
     print("etcd is compacted and defragmented.")

@@ -157,7 +157,7 @@ def _of_cluster(seen: Seen) -> Iterator[str]:
         yield "The install has not ended. Run: pulumi up"
     elif seen.cluster.leader is None:
         yield "etcd has no quorum. Run pulumi up; if its members are lost for good: slipway restore FILE"
-    for alarm in sorted({alarm for status in seen.cluster.statuses.values() for alarm in status.alarms}):
+    for alarm in seen.cluster.alarms:
         way = "Run: slipway defrag" if alarm == space.NO_SPACE else "Restore a backup: slipway restore FILE"
         yield f"etcd has raised the alarm {alarm}, and takes no writes. {way}"
     if seen.endpoint:

@@ -32,7 +32,6 @@ def kubeconfig(
     from dataclasses import replace
 
     from ..certificates import catalogue, credentials
-    from ..config import Endpoint
     from .session import installed, work
     from .stack import open_stack
 
@@ -45,9 +44,7 @@ def kubeconfig(
         if view.visible(view.settings.with_role("master", "etcd")) or not opened.known:
             view = await installed(opened, site)
         if view.stored:
-            # An endpoint that is only in the stack file does not serve yet.
-            serving = {"endpoint": Endpoint.parse(view.stored.endpoints[0])}
-            view = replace(view, settings=view.settings.model_copy(update=serving))
+            view = replace(view, settings=view.settings.model_copy(update={"endpoint": view.serving_endpoint}))
         if catalogue.SUPERUSERS in groups:
             site.voice.warn(f"{catalogue.SUPERUSERS} bypasses RBAC; {catalogue.ADMINISTRATORS} is the usual group.")
         if (end := view.active("authority").expires) < view.now + life:

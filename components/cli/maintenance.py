@@ -16,7 +16,7 @@ HostName = Annotated[str, typer.Argument(metavar="HOST", help="Its name or addre
 @maintenance.command()
 def start(host: HostName, stack: StackName = None, yes: Yes = False) -> None:
     """Check that the cluster can spare a host, drain it, and hand over what it leads."""
-    from ..workers import maintenance
+    from ..lifecycle import maintenance
     from .session import installed, take_charge, work
     from .stack import open_stack
 
@@ -35,7 +35,7 @@ def start(host: HostName, stack: StackName = None, yes: Yes = False) -> None:
 @maintenance.command()
 def end(host: HostName, stack: StackName = None, yes: Yes = False) -> None:
     """Put a host back in service, and wait until it serves."""
-    from ..workers import maintenance
+    from ..lifecycle import maintenance
     from .session import installed, take_charge, work
     from .stack import open_stack
 

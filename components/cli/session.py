@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
-from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
 from ..core.fleet import Fleet
@@ -20,8 +19,6 @@ def work(stack: Stack, command: str, job: Callable[[Site], Awaitable[T]]) -> T:
     """Runs `job` on the stack's cluster. Its connections, and any locks that it took, end with it."""
 
     async def run() -> T:
-        # Requests to etcd and the API servers each wait in a thread.
-        asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(64))
         shared = Run(Fleet(), f"slipway {command} on stack {stack.name}", stack.leads)
         try:
             return await job(Site(stack.settings, stack.identity, shared, Terminal()))

@@ -9,7 +9,7 @@ from typing import Any
 from ..certificates.keyring import new_identity
 from ..config import HostSettings, Settings, from_pulumi, resolve
 from ..core import graph
-from ..core.keyring import Identity, Keyring
+from ..core.keyring import Identity
 from ..errors import Refusal, SlipwayError
 from ..lifecycle import claim
 from ..workspace.terminal import say
@@ -93,12 +93,8 @@ def _settings(engine: Engine, config: State, keyring: State | None, looking: boo
 
 
 def _identity(keyring: State | None, settings: Settings) -> Identity:
-    identity = Identity.load(_plain(keyring["outputs"]["keys"])) if keyring else new_identity()
-    if identity is None:
-        raise SlipwayError("The keys in this stack's state are damaged. Start an empty stack with `adopt`.")
-    if settings.adopt and settings.adopt != identity.keyring.cluster:
-        return Identity(owner=identity.owner, keyring=Keyring(cluster=settings.adopt))
-    return identity
+    identity = Identity.from_state(_plain(keyring["outputs"]["keys"])) if keyring else new_identity()
+    return identity.adopting(settings.adopt)
 
 
 def _plain(value: Any) -> Any:

@@ -95,7 +95,6 @@ def query(host: HostSettings, settings: Settings) -> Query:
         stat=(
             *(layout.DATA, layout.DATA_STAGED, Glob(f"{layout.DATA}/*")),
             *(Glob(f"{folder}/*") for folder in (layout.SERVERS, layout.SNAPSHOTS, layout.BACKUPS)),
-            "/etc/systemd/system/timers.target.wants/slipway-backup.timer",
         ),
         probes=(
             *((name, _if_ever_defined(host, name)) for name in _ALL_SERVICES),

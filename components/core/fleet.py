@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Hashable
+from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING
 
 from ..config import HostSettings, Settings
@@ -22,6 +23,8 @@ _RETRY_SECONDS = (0, 2, 4, 8)
 
 class Fleet:
     def __init__(self) -> None:
+        # Requests to etcd and the API servers each wait in a thread.
+        asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(_AT_ONCE))
         self._ssh: SshPool | None = None
         self._transports: dict[Hashable, Transport] = {}
         self._looks: dict[Hashable, asyncio.Task[Facts | Blind]] = {}

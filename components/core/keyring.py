@@ -10,6 +10,7 @@ from typing import Literal, Self
 from pydantic import Field
 
 from ..config import Generation, Settings
+from ..errors import SlipwayError
 from .stored import Document, Part
 
 Kind = Literal["authority", "serviceAccount", "encryption"]
@@ -62,6 +63,19 @@ class Identity(Document):
 
     owner: str
     keyring: Keyring
+
+    @classmethod
+    def from_state(cls, text: str) -> "Identity":
+        identity = cls.load(text)
+        if identity is None:
+            raise SlipwayError("The keys in this stack's state are damaged. Start an empty stack with `adopt`.")
+        return identity
+
+    def adopting(self, cluster: str | None) -> "Identity":
+        """Another cluster's keys are yet to be taken from its masters."""
+        if cluster and cluster != self.keyring.cluster:
+            return Identity(owner=self.owner, keyring=Keyring(cluster=cluster))
+        return self
 
 
 def asked(kind: Kind, settings: Settings) -> Generation:

@@ -1,6 +1,7 @@
 """Where things are on a host: kubeadm's paths and ports, and Slipway's own beside them."""
 
-from ..config import Endpoint, HostSettings
+from ..config import Endpoint, HostSettings, network
+from ..host import survey
 
 KUBERNETES = "/etc/kubernetes"
 PKI = f"{KUBERNETES}/pki"
@@ -15,7 +16,7 @@ DATA = "/var/lib/etcd"
 DATA_ASIDE = f"{DATA}/.slipway-aside"
 DATA_STAGED = f"{DATA}/.slipway-restore"
 
-STATE = "/var/lib/slipway"
+STATE = survey.STATE
 MARKER = f"{STATE}/marker.json"
 RECORD = f"{STATE}/record.json"
 KEYRING = f"{STATE}/keyring.json"
@@ -45,15 +46,16 @@ SERVICES = {
     "etcd": (ETCD,),
 }
 
-API_PORT = 6443
+API_PORT = network.API_PORT
 CLIENT_PORT = 2379
 PEER_PORT = 2380
+KUBELET_PORT = 10250
 PORTS = {
     API_SERVER: (API_PORT,),
     CONTROLLER_MANAGER: (10257,),
     SCHEDULER: (10259,),
     ETCD: (CLIENT_PORT, PEER_PORT),
-    KUBELET: (10250,),
+    KUBELET: (KUBELET_PORT,),
 }
 
 

@@ -34,6 +34,8 @@ class Step:
     turn: Turn | None = None
     # The steps that this one runs side by side.
     parts: tuple["Step", ...] = field(default=(), compare=False, repr=False)
+    # With no host of its own, a step may have changed any of the control plane, unless it only calls the API.
+    api_only: bool = False
 
     def lines(self) -> list[str]:
         return [f"{self.host.name}: {line}" if self.host else line for line in self.text.splitlines()]
@@ -59,7 +61,8 @@ class Step:
             where = f"{label(self.host)}: " if self.host else ""
             raise Explained(f"{where}could not {self.text.splitlines()[0]}: {error}") from error
         finally:
-            site.changed([self.host] if self.host else site.settings.with_role("master", "etcd"))
+            anywhere = not (self.host or self.parts or self.api_only)
+            site.changed(site.settings.with_role("master", "etcd") if anywhere else [self.host] if self.host else [])
 
 
 def script(kind: str, host: HostSettings, text: str, commands: str, seconds: float = 600) -> Step:
@@ -114,7 +117,7 @@ async def converge(site: Site, plan: Callable[[], Awaitable[Sequence[Step]]]) ->
                     raise SlipwayError(f"{lines[0]}: this is still to do after {_ATTEMPTS} attempts. {why}")
                 try:
                     lost = None
-                    await _perform(site, steps if has_turn else list(takewhile(lambda step: not step.turn, steps)))
+                    await perform(site, steps if has_turn else list(takewhile(lambda step: not step.turn, steps)))
                 except Unreachable as error:
                     lost = str(error)
         except SlipwayError:
@@ -122,7 +125,8 @@ async def converge(site: Site, plan: Callable[[], Awaitable[Sequence[Step]]]) ->
             raise
 
 
-async def _perform(site: Site, steps: Sequence[Step]) -> None:
+async def perform(site: Site, steps: Sequence[Step]) -> None:
+    """Once, in order, under the lock."""
     for step in steps:
         await site.relock()
         await step.perform(site)

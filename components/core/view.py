@@ -137,6 +137,11 @@ class View:
         current = self.stored.endpoints[:1] if self.stored else ()
         return next((choice for choice in choices if str(choice) in current), choices[0])
 
+    @property
+    def serving_endpoint(self) -> Endpoint:
+        """One that is only in the stack file does not serve yet."""
+        return Endpoint.parse(self.stored.endpoints[0]) if self.stored else self.endpoint
+
     def goal(self, kind: Kind) -> Key:
         stance = self.stored.stances[kind] if self.stored else None
         key = self.keyring.wanted(kind, self.settings, (stance.active, *stance.trusted) if stance else ())

@@ -53,7 +53,7 @@ def swap_in_staged(host: HostSettings) -> Step:
         _claim_folder(host),
         f"chown -R etcd: {staged}" if host.root is None else "",
         f"mv -T {staged}/member {quoted(host, MEMBER)}; sync {quoted(host, layout.DATA + '/')}; rm -rf {staged}",
-        f"if selinuxenabled 2>/dev/null; then restorecon -RF {quoted(host, MEMBER)}; fi" if host.root is None else "",
+        files.relabel(host, [MEMBER], recursive=True),
     )
     return script("swap in data", host, "put the restored data in place", commands)
 

@@ -25,6 +25,10 @@ class Cluster:
         leaders = {status.leader for status in self.statuses.values()}
         return next((member for member in self.members or () if member.id in leaders), None)
 
+    @property
+    def alarms(self) -> list[str]:
+        return sorted({alarm for status in self.statuses.values() for alarm in status.alarms})
+
     def member(self, host: HostSettings) -> Member | None:
         """By peer URL: one that never started has no name."""
         return next((member for member in self.members or () if member.address == host.address), None)

@@ -75,5 +75,6 @@ def _check_enough_is_left(view: View) -> None:
 
 EMPTY = (
     "{what} cluster {cluster}, and Slipway never founds a new cluster in its place. "
-    "To bring it back: slipway restore FILE. To give it up: pulumi destroy, and then pulumi up."
+    "To bring it back: slipway restore FILE. To give it up: pulumi destroy, and then pulumi up. "
+    "A protected stack first needs: pulumi state unprotect --all"
 )

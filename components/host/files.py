@@ -18,6 +18,8 @@ from .host import Host, lines, quoted, rooted
 from .survey import DIGEST, LEDGER, STAMP, STATE, TEMPORARY, Listing
 
 ASIDE = f"{STATE}/aside"
+# The first line of the files that we compose. A change to it restarts every service.
+NOTICE = "# Written by Slipway; `pulumi up` undoes edits."
 
 
 @dataclass(frozen=True)
@@ -111,13 +113,17 @@ async def write(host: Host, files: Sequence[File], found: Listing, group: str | 
         _sync(at, [*(_note_path(group, path) for path in staged if group), LEDGER]),
         (f"mv -fT -- {quoted(at, source, path)}" for path, source in staged.items()),
         _sync(at, folders),
-        f"if selinuxenabled 2>/dev/null; then restorecon -F -- {quoted(at, *folders, *staged)}; fi"
-        if at.root is None
-        else "",
+        relabel(at, [*folders, *staged]),
         (_note(at, group, f.path, note, f.sha256) for f in files if group and isinstance(f.content, Stream)),
         then,
     )
     await host.run(script, _payload(files), seconds=3600)
+
+
+def relabel(host: HostSettings, paths: Sequence[str], recursive: bool = False) -> str:
+    """Gives files the SELinux labels of their places."""
+    command = f"restorecon {'-RF' if recursive else '-F'} -- {quoted(host, *paths)}"
+    return f"if selinuxenabled 2>/dev/null; then {command}; fi" if host.root is None else ""
 
 
 def remove(host: HostSettings, paths: Sequence[str], found: Listing, keep: bool) -> str:

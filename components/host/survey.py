@@ -72,6 +72,9 @@ class Listing:
             if note and TEMPORARY not in path
         }
 
+    def holds(self, group: str) -> bool:
+        return group in self.owned.values()
+
     @property
     def temporary(self) -> list[str]:
         return sorted(path for path in self.entries if PurePosixPath(path).name.startswith(TEMPORARY))

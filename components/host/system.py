@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from ..config import HostSettings
 from .host import quoted
 
+MIB = 1 << 20
 _ARCHITECTURES = {"x86_64": "amd64", "amd64": "amd64", "aarch64": "arm64", "arm64": "arm64"}
 _PACKAGED = "podman haproxy keepalived"
 _TOOLS = f"{_PACKAGED} apt-get dnf bash flock setsid"

@@ -36,10 +36,10 @@ def leads(prior: Outputs) -> tuple[HostSettings, ...]:
 def plan(view: View) -> list[Step]:
     hosts = view.visible(view.settings.hosts)
     leaving = [host for host in view.record.roster if host.address not in view.listed and view.is_ours(host)]
-    restoring = view.record.founding is not None and view.record.founding.open
+    founding = view.record.founding is not None and view.record.founding.open
     return [
         *side_by_side(
-            [*sweep.leftovers(view, host, staged=not restoring), *_mark(view, host)] for host in (*hosts, *leaving)
+            [*sweep.leftovers(view, host, staged=not founding), *_mark(view, host)] for host in (*hosts, *leaving)
         ),
         *_record(view),
         *side_by_side(_equip(view, host) for host in hosts),

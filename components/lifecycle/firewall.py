@@ -9,7 +9,6 @@ from ..core.view import View
 from ..host.host import label, lines
 
 _SECONDS = 4
-_KUBELET_PORT = 10250
 
 
 def needs(view: View, host: HostSettings) -> list[tuple[HostSettings, int]]:
@@ -21,7 +20,7 @@ def needs(view: View, host: HostSettings) -> list[tuple[HostSettings, int]]:
         *((other, layout.CLIENT_PORT) for other in settings.with_role("etcd") if "master" in host.roles),
         *((other, layout.API_PORT) for other in settings.with_role("master") if "balancer" in host.roles),
         *((other, layout.API_PORT) for other in settings.with_role("master") if "worker" in host.roles and direct),
-        *((other, _KUBELET_PORT) for other in settings.with_role("worker") if "master" in host.roles),
+        *((other, layout.KUBELET_PORT) for other in settings.with_role("worker") if "master" in host.roles),
     ]
     return [
         (other, port)

@@ -12,7 +12,7 @@ from ..core.fleet import Fleet
 from ..core.keyring import Identity
 from ..core.resource import Resource, StateResource
 from ..core.site import Run, Site
-from ..errors import Refusal, SlipwayError
+from ..errors import Refusal
 from ..provider.model import Request, Result
 from . import claim, guard, ownership, transitions
 from .kinds import KINDS
@@ -144,7 +144,4 @@ def _settings(text: str) -> Settings:
 
 @lru_cache(maxsize=8)
 def _identity(text: str) -> Identity:
-    identity = Identity.load(text)
-    if identity is None:
-        raise SlipwayError("The keys in this stack's state are damaged. Start an empty stack with `adopt`.")
-    return identity
+    return Identity.from_state(text)

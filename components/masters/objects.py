@@ -93,8 +93,8 @@ def plan(name: str, wanted: Sequence[Object], found: Sequence[Object] | None) ->
         lines = [f"apply the {len(ours)} {name} objects ({'no API server to ask yet' if found is None else 'missing'})"]
     gone = "\n".join(f"delete {_title(present[path])} (no longer needed)" for path in stale)
     return [
-        *([Step("apply objects", None, "\n".join(lines), apply)] if drifted else []),
-        *([Step("delete objects", None, gone, delete)] if stale else []),
+        *([Step("apply objects", None, "\n".join(lines), apply, api_only=True)] if drifted else []),
+        *([Step("delete objects", None, gone, delete, api_only=True)] if stale else []),
     ]
 
 

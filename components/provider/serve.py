@@ -4,7 +4,6 @@ import asyncio
 import contextlib
 import os
 import signal
-from concurrent.futures import ThreadPoolExecutor
 
 import grpc
 
@@ -18,8 +17,6 @@ _LIMITS = [("grpc.max_receive_message_length", 400 << 20), ("grpc.max_send_messa
 
 async def serve(engine_address: str, handler: Handler, schema: str) -> None:
     engine_pid, loop = os.getppid(), asyncio.get_running_loop()
-    # Requests to etcd and the API servers each wait in a thread.
-    loop.set_default_executor(ThreadPoolExecutor(64))
     server = grpc.aio.server(options=_LIMITS)
     provider_pb2_grpc.add_ResourceProviderServicer_to_server(Provider(handler, Engine(engine_address), schema), server)
     port = server.add_insecure_port("127.0.0.1:0")

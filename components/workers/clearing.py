@@ -82,7 +82,7 @@ def _without_bridge(settings: Settings) -> str:
 
 
 def _service(machine: Machine, name: str, then: str, what_else: str = "") -> list[Step]:
-    if not machine.holds(name):
+    if not machine.facts.files.holds(name):
         return []
     host, listing, services = machine.host, machine.facts.files, manager(machine.host)
     owned = [path for path, group in listing.owned.items() if group == name]

@@ -52,7 +52,7 @@ def _packages(settings: Settings, machine: Machine) -> Iterator[str]:
 def _remains(settings: Settings, machine: Machine) -> Iterator[str]:
     facts = machine.facts
     credentials = facts.has(paths.KUBELET_KUBECONFIG) or machine.certificate(paths.CLIENT_PAIR)
-    if credentials and not machine.holds(paths.KUBELET):
+    if credentials and not machine.facts.files.holds(paths.KUBELET):
         yield "it has the credentials of a kubelet that Slipway did not start. Run kubeadm reset on it first."
     for path in facts.files.entries:
         if path.endswith("kubelet.service.d/10-kubeadm.conf"):

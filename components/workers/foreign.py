@@ -8,7 +8,6 @@ from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
 
 from ..certificates import catalogue, kubeconfig
 from ..certificates.authorities import Trust
-from ..config import Endpoint
 from ..core.site import Site
 from ..core.view import View
 from ..errors import Refusal
@@ -18,8 +17,7 @@ from . import network, nodes, paths, tokens
 
 
 async def join_command(site: Site, view: View, life: timedelta) -> str:
-    # An endpoint that is only in the stack file does not serve yet.
-    endpoint = Endpoint.parse(view.stored.endpoints[0]) if view.stored else view.endpoint
+    endpoint = view.serving_endpoint
     if kubeconfig.server_name(view.settings, endpoint) != endpoint.host:
         why = f"{endpoint.host} is served with a named certificate, and kubeadm trusts only the cluster's CA"
         raise Refusal([f"kubeadm can't join this cluster: {why}. List the host with the role worker."])

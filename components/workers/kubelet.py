@@ -7,7 +7,7 @@ from typing import Any
 from ..certificates import catalogue
 from ..certificates.authorities import Trust
 from ..config import HostSettings, Settings, Version
-from ..core import flags, placing
+from ..core import flags, layout, placing
 from ..core.daemons import Daemon, Readiness, listening
 from ..core.site import Site
 from ..core.view import View
@@ -20,7 +20,6 @@ from .machine import Machine
 from .nodes import Node
 from .programs import Programs
 
-_PORT = 10250
 _PROXY_PORT = 10256
 
 
@@ -100,7 +99,7 @@ def _reporting(settings: Settings, host: HostSettings) -> Readiness:
     renewals: set[str] = set()
 
     async def obstacle(site: Site) -> str | None:
-        if closed := await listening(host, _PORT)(site):
+        if closed := await listening(host, layout.KUBELET_PORT)(site):
             renewals.clear()
             return closed
         try:

@@ -61,9 +61,6 @@ class Machine:
         """Digests by name."""
         return {row[0]: row[2] for row in map(str.split, self.said("images").splitlines()[1:]) if row[2:]}
 
-    def holds(self, group: str) -> bool:
-        return group in self.facts.files.owned.values()
-
 
 def _name_servers(text: str) -> list[str]:
     return re.findall(r"(?m)^\s*nameserver\s+(\S+)", text)

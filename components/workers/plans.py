@@ -51,7 +51,7 @@ class Plans:
         ]
 
     def holds(self, host: HostSettings, group: str) -> bool:
-        return self.view.is_ours(host) and group in self.view.facts(host).files.owned.values()
+        return self.view.is_ours(host) and self.view.facts(host).files.holds(group)
 
     def node(self, host: HostSettings) -> Node | None:
         """Not the Node of another machine that had its name."""

@@ -12,7 +12,7 @@ class Pool(Resource):
         """For showing. `apply` plans each stage anew, from what the one before has left."""
         view = await self.site.view()
         found = await nodes.observe(self.site, view) or []
-        routing = (paths.ROUTES in view.facts(h).files.owned.values() for h in view.visible(view.enrolled("master")))
+        routing = (view.facts(h).files.holds(paths.ROUTES) for h in view.visible(view.enrolled("master")))
         if not (found or view.enrolled("worker") or any(routing)):
             return []
         # Only now, so that a cluster without nodes does not pay for loading the rest.

@@ -9,16 +9,15 @@ from ..core.daemons import Daemon
 from ..core.site import Site
 from ..core.steps import Step, script
 from ..host import files
-from ..host.files import File
+from ..host.files import NOTICE, File
 from ..host.host import lines
 from ..host.services import Service, manager
 from . import paths
 from .programs import SHIM, Programs
 
-_HEADER = "# Written by Slipway; `pulumi up` undoes edits."
 _CRI = 'plugins."io.containerd.grpc.v1.cri"'
 # Containers outlive a restart of containerd.
-_UNIT_EXTRAS = lines(_HEADER, "[Service]", "Delegate=yes", "KillMode=process", "TasksMax=infinity", "")
+_UNIT_EXTRAS = lines(NOTICE, "[Service]", "Delegate=yes", "KillMode=process", "TasksMax=infinity", "")
 _SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 # Docker Hub's API is not at the name that its images have.
 _SERVERS = {"docker.io": "registry-1.docker.io"}
@@ -56,7 +55,7 @@ def prepare(settings: Settings, containerd: Daemon) -> list[Step]:
     """What needs no restart: containerd reads a registry's files at each pull."""
     host, facts = containerd.host, containerd.facts
     unit = manager(host).definition_path(paths.CONTAINERD)
-    foreign = facts.has(unit) and b"by Slipway" not in (facts.files.content(unit) or b"")
+    foreign = facts.has(unit) and NOTICE.encode() not in (facts.files.content(unit) or b"")
     registries = registry_files(settings)
     wanted = [file.path for file in (*registries, *containerd.own_files)]
     aside = script("move unit aside", host, f"move {unit} aside (not Slipway's)", files.move_aside(host, [unit]))
@@ -71,7 +70,7 @@ def config(settings: Settings, runc: str) -> str:
     """Version 2 of the format, which containerd 1.7 and 2 both read."""
     logins = (registry for registry in settings.registries if registry.username)
     return lines(
-        _HEADER,
+        NOTICE,
         "version = 2",
         f"[{_CRI}]",
         f"sandbox_image = {_text(settings.images.pause)}",
@@ -106,7 +105,7 @@ def registry_files(settings: Settings) -> list[File]:
 
     def hosts(registry: Registry) -> str:
         rows = [
-            _HEADER,
+            NOTICE,
             f"server = {_text('https://' + _SERVERS.get(registry.name, registry.name))}",
             *ca(registry.name),
         ]

@@ -79,7 +79,11 @@ def test_a_master_that_leaves_keeps_its_backups_without_the_keys(tmp_path):
     (root / layout.BACKUPS[1:]).mkdir(parents=True)
     (root / f"{name[1:]}.backup").write_bytes(WHOLE)
     [step] = schedule.strip_keys(host, view.facts(host))
-    asyncio.run(step.action(Site(view.settings, view.identity, Run(Fleet()), None)))
+
+    async def perform():
+        await step.action(Site(view.settings, view.identity, Run(Fleet()), None))
+
+    asyncio.run(perform())
     [left] = (root / layout.BACKUPS[1:]).iterdir()
     assert left.suffix == ".keyless" and b"secret" in WHOLE and b"secret" not in left.read_bytes()
     assert Backup.read(left).header == samples.header(keyring=None)

@@ -10,7 +10,7 @@ from pulumi_slipway.core import steps
 from pulumi_slipway.host.host import Host
 
 full_disks = set()
-perform_one, perform_all, open_script = steps.Step.perform, steps._perform, Host.open
+perform_one, perform_all, open_script = steps.Step.perform, steps.perform, Host.open
 
 
 def name_of(step):
@@ -57,6 +57,6 @@ def limited(host, script):
     return open_script(host, ("trap '' XFSZ; ulimit -S -f 0\n" if host.settings.name in full_disks else "") + script)
 
 
-steps.Step.perform, steps._perform, Host.open = watched, announced, limited
+steps.Step.perform, steps.perform, Host.open = watched, announced, limited
 if fault := os.environ.get("SOAK_FAULT"):
     runpy.run_path(fault)

@@ -2,7 +2,7 @@
 
 import shlex
 
-from ..files import File
+from ..files import NOTICE, File
 from ..host import lines, quoted
 from ..survey import STATE
 from .model import STARTED, Manager, Service
@@ -31,7 +31,7 @@ class Processes(Manager):
         bootstrap = quoted(at, service.bootstrap) if service.bootstrap else None
         script = lines(
             f"{_PATIENCE}{service.stop_seconds}",
-            "# Written by Slipway; `pulumi up` undoes edits.",
+            NOTICE,
             "set -e",
             self._before_start(service),
             (f"export {name}={shlex.quote(value)}" for name, value in service.environment.items()),

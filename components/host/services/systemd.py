@@ -4,7 +4,7 @@ import re
 import shlex
 from collections.abc import Iterable
 
-from ..files import File
+from ..files import NOTICE, File
 from ..host import lines
 from .model import STARTED, Container, Manager, Service
 
@@ -44,7 +44,7 @@ class Systemd(Manager):
 
     def definition(self, service: Service) -> File:
         unit = lines(
-            "# Written by Slipway; `pulumi up` undoes edits.",
+            NOTICE,
             "[Unit]",
             f"Description={service.name} {service.version}".rstrip(),
             "Wants=network-online.target",

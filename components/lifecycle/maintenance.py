@@ -1,11 +1,14 @@
-"""Taking a host out of service for patching, and back. Meanwhile the record has every run count it as down."""
+"""Taking a host out of service for patching, and back. Meanwhile the record has every run count it as down.
+
+These plans end in waits, which leave nothing to observe, so they are performed once and not planned again.
+"""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
 from ..config import HostSettings, Role
-from ..core import daemons, layout
+from ..core import daemons, layout, steps
 from ..core.facts import Blind, Facts
 from ..core.site import Site, together
 from ..core.steps import Explained, Step, script, until
@@ -16,8 +19,8 @@ from ..etcd.observe import Cluster, ask
 from ..host.host import label
 from ..host.services import manager
 from ..masters import api
-from . import drain, kubelet, nodes
-from .nodes import Node
+from ..workers import drain, kubelet, nodes
+from ..workers.nodes import Node
 
 REASON = "maintenance"
 # They lead by a lease, or hold the virtual IP. The API server and etcd stay until the host goes down.
@@ -149,11 +152,11 @@ def end_plan(seen: Seen) -> list[Step]:
 
 async def start(site: Site, host: HostSettings) -> None:
     seen = await observe(site, host)
-    steps = start_plan(seen)
+    plan = start_plan(seen)
     if seen.view.endpoint.host == host.address:
         site.voice.warn(f"clients reach the API at {seen.view.endpoint}, and lose it while {host.name} is down.")
     try:
-        await _once(site, steps)
+        await steps.perform(site, plan)
     except Explained as error:
         if (await site.view()).in_maintenance(host):
             raise Explained(f"{error}\nTo give up instead: slipway maintenance end {host.name}") from error
@@ -166,15 +169,8 @@ async def end(site: Site, host: HostSettings) -> bool:
     if isinstance(own, Blind):
         raise Refusal([f"{label(host)}: {own.reason}", "Bring it back first, or remove it from the list."])
     seen = await observe(site, host)
-    await _once(site, end_plan(seen))
+    await steps.perform(site, end_plan(seen))
     return seen.facts is not None
-
-
-async def _once(site: Site, steps: Sequence[Step]) -> None:
-    """These plans end in waits, which leave nothing to observe, so they are not planned again."""
-    for step in steps:
-        await site.relock()
-        await step.perform(site)
 
 
 def _record(host: HostSettings, starting: bool) -> Step:
