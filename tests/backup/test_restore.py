@@ -137,7 +137,8 @@ def test_status_tells_of_a_failed_after(first):
 
 def test_the_snapshot_before_an_upgrade_and_a_rotation_takes_both_back(first):
     stack = first.stack
-    stack.config |= {"kubernetes": KUBERNETES, "rotate": {"encryption": {"generation": 2, "trustFrom": 2}}}
+    rotate = {kind: {"generation": 2, "trustFrom": 2} for kind in ("authority", "encryption")}
+    stack.config |= {"kubernetes": KUBERNETES, "rotate": rotate}
     stack.up()
     [snapshot] = on_host(stack, "snapshots")
     assert snapshot.name.startswith(f"before-{KUBERNETES}-3.5.16-")

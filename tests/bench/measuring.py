@@ -36,7 +36,7 @@ def row(title, detail, figure, must=None, aim=None):
 
 @contextmanager
 def stack_of(*masters, **config):
-    stack = Stack(tempfile.mkdtemp(prefix="slipway-bench-"), *masters, **config)
+    stack = Stack(tempfile.mkdtemp(prefix="slipway-bench-"), *masters, controllers=None, **config)
     # An operator's run has no such shortcut.
     del stack.variables["PYTHONPATH"]
     try:

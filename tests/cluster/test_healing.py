@@ -5,8 +5,9 @@ import socket
 
 import pytest
 
+from tests.hosts import machines
 from tests.support.stack import PKI, eventually
-from tests.support.witness import API, accepted, flag
+from tests.support.witness import API, MANAGER, SCHEDULER, accepted, flag, restarted
 
 
 @pytest.fixture(scope="module")
@@ -42,6 +43,15 @@ def test_a_wiped_host_rejoins(stack):
     stack.up()
     after = stack.members("e1")
     assert [name for name in after if after[name] != before[name]] == ["e1"]
+
+
+def test_a_member_that_wont_start_is_rolled_back_and_no_other_is_touched(stack):
+    before = stack.pids()
+    stack.config["flags"] = {"etcd": {"no-such-flag": 1}}
+    said = stack.up(ok=False)
+    del stack.config["flags"]
+    assert "flag provided but not defined: -no-such-flag" in said and "it is ready again" in said
+    assert len(restarted(before, stack.pids())) == 1 and stack.pids().keys() == before.keys()
 
 
 def test_a_host_that_is_down_is_kept_and_blocks_only_what_is_unsafe(stack):
@@ -135,10 +145,34 @@ def test_every_host_is_replaced_in_one_edit(stack):
     assert outputs["clusterId"] == cluster and accepted(stack.client(outputs["kubeconfig"]))
 
 
-def test_a_dead_master_is_turned_away_by_etcd(stack):
-    stack.add("m3", "master", ssh=True)
+def test_a_host_that_loses_roles_keeps_nothing_of_them(stack):
+    host = machines.add(stack, "m3", "master", "etcd", "balancer")
+    stack.config["balancer"] = {"port": 8443}
     stack.up()
+    assert len(stack.pids("m3")) == 5
+    host["roles"] = ["master"]
+    del stack.config["balancer"]
+    stack.up()
+    assert list(stack.members("m2")) == ["m2"]
+    assert {service for _, service in stack.pids("m3")} == {API, MANAGER, SCHEDULER}
+    assert list(stack.path("m3", "/var/lib/slipway/aside").glob("*/var/lib/etcd/member/wal/*.wal"))
+    assert not [
+        path for path in (f"{PKI}/etcd/peer.key", "/etc/slipway/haproxy.cfg") if stack.path("m3", path).exists()
+    ]
+    assert stack.outputs()["endpoint"] == f"{stack.address('m2')}:6443"
+
+
+def test_the_last_master_is_neither_restarted_nor_removed(stack):
     stack.power_off("m3")
+    stack.config["flags"] = {"apiserver": {"v": 2}}
+    assert "it is the last one, with m3 down" in stack.refused("preview")
+    del stack.config["flags"]
+    stack.host("m2")["roles"] = ["etcd"]
+    assert "No listed master answers: m3" in stack.refused("up")
+    stack.host("m2")["roles"] = ["master", "etcd"]
+
+
+def test_a_dead_master_is_turned_away_by_etcd(stack):
     stack.remove("m3")
     stack.up()
     assert stack.etcd("m2", "maintenance/status")

@@ -37,3 +37,8 @@ def test_a_master_is_spared_left_alone_and_counted_as_down(new_stack):
     assert len(stack.pids("m2")) == 4 and stack.api("m2").get("/readyz").is_success
     for name in ("m1", "m2"):
         assert "maintenance" not in json.loads(stack.path(name, "/var/lib/slipway/record.json").read_text())
+
+    stack.power_off("m2")
+    assert "set SLIPWAY_ABANDON_HOSTS=m2" in stack.refused("destroy")
+    assert "abandoned" in stack.destroy(SLIPWAY_ABANDON_HOSTS="m2")
+    assert not stack.pids() and stack.path("m2", "/var/lib/etcd/member").exists()

@@ -17,7 +17,7 @@ MASTERS = ("m1", "m2", "m3")
 
 @pytest.fixture(scope="module")
 def stack(new_shared_stack):
-    stack = new_shared_stack(*MASTERS)
+    stack = new_shared_stack(*MASTERS, controllers=None)
     stack.config["certificates"] = {
         "extraNames": ["api.internal"],
         "clients": [{"name": "router", "user": "system:router", "groups": ["system:routers"]}],

@@ -8,6 +8,7 @@ assert "lose quorum" in stack.refused("preview")
 """
 
 import base64
+import copy
 import json
 import os
 import random
@@ -35,6 +36,8 @@ TOOLS = Workspace(CHECKOUT)
 VENV = Path(sys.prefix)
 KUBERNETES, OLDER_KUBERNETES, ETCD = "1.34.3", "1.33.4", "3.4.16"
 PKI = "/etc/kubernetes/pki"
+# Starting the rest costs each master seconds of CPU.
+FEW_CONTROLLERS = "namespace-controller,certificatesigningrequest-signing-controller"
 _LETTERS = {"m": 10, "e": 30, "b": 50, "w": 60, "c": 100}
 
 
@@ -70,10 +73,13 @@ def _lease_network():
 
 
 class Stack:
-    """`config` holds the settings without their prefix. It is written to the stack file before each command."""
+    """`config` holds the settings without their prefix. It is written to the stack file before each command.
 
-    def __init__(self, folder, *masters, **config):
-        self.folder, self.name = Path(folder), "test"
+    With `controllers=None`, the controller manager runs all that it does by default.
+    """
+
+    def __init__(self, folder, *masters, controllers=FEW_CONTROLLERS, **config):
+        self.folder, self.name, self._controllers = Path(folder), "test", controllers
         self.network, self._lease = _lease_network()
         self.sshds, self.transcript, self._roots, self._runs = {}, [], {}, []
         self.config = {"kubernetes": KUBERNETES, "etcd": ETCD, "source": "conda-forge", "hosts": []}
@@ -140,7 +146,10 @@ class Stack:
             init = ["pulumi", "stack", "init", self.name]
             subprocess.run(init, cwd=self.folder, env=self.variables, stdout=subprocess.DEVNULL, check=True)
         document = yaml.safe_load(self.file.read_text())
-        document["config"] = {f"slipway:{key}": value for key, value in self.config.items()}
+        config = copy.deepcopy(self.config)
+        if self._controllers:
+            config.setdefault("flags", {}).setdefault("controllerManager", {})["controllers"] = self._controllers
+        document["config"] = {f"slipway:{key}": value for key, value in config.items()}
         self.file.write_text(yaml.safe_dump(document))
 
     # Commands

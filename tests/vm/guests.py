@@ -31,8 +31,6 @@ PATIENT = {
     "controllerManager": _LEASE,
     "scheduler": _LEASE,
 }
-# Where no pod runs, the rest only slow a guest down.
-FEW_CONTROLLERS = {"controllers": "namespace-controller"}
 
 
 class GuestStack(Stack):

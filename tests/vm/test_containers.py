@@ -3,7 +3,6 @@
 import pytest
 
 from tests.support.stack import KUBERNETES, OLDER_KUBERNETES, PKI, eventually
-from tests.vm.guests import FEW_CONTROLLERS
 
 SERVICES = ["etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler"]
 POLICY = "apiVersion: audit.k8s.io/v1\nkind: Policy\nrules: [{level: Metadata, namespaces: [default]}]\n"
@@ -23,10 +22,7 @@ def stack(new_guest_stack):
         kubernetes=OLDER_KUBERNETES,
         runtime="container",
         files=[{"content": POLICY, "path": "/etc/audit/policy.yaml"}],
-        flags={
-            "apiserver": {"audit-policy-file": "/etc/audit/policy.yaml", "audit-log-path": AUDIT_LOG},
-            "controllerManager": FEW_CONTROLLERS,
-        },
+        flags={"apiserver": {"audit-policy-file": "/etc/audit/policy.yaml", "audit-log-path": AUDIT_LOG}},
         proxy={"https": "http://operator:proxy-sesame@192.0.2.1:3128"},
         clients=[],
     )

@@ -6,7 +6,7 @@ import pytest
 
 from tests.support.probe import Probe
 from tests.support.stack import KUBERNETES, OLDER_KUBERNETES, eventually
-from tests.vm.guests import FEW_CONTROLLERS, is_ready
+from tests.vm.guests import is_ready
 
 MASTERS = ("m1", "m2", "m3")
 BALANCERS = ("b1", "m1")
@@ -35,7 +35,7 @@ def stack(new_guest_stack):
         balancer={"virtualIp": VIRTUAL_IP, "port": 8443},
         upgrade={"shutdownDelaySeconds": 5},
         proxy={"https": PROXY},
-        flags={"controllerManager": {"cluster-name": AWKWARD, **FEW_CONTROLLERS}},
+        flags={"controllerManager": {"cluster-name": AWKWARD}},
         clients=[],
     )
     bastion = stack.address("b1")

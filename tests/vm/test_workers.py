@@ -61,6 +61,7 @@ def make(bed, folder):
         images={"pause": images.PAUSE, "coredns": images.COREDNS, "archives": [images.archive(folder)]},
         kubeletConfig={"maxPods": 50, "evictionHard": {"memory.available": "50Mi"}},
         clients=[],
+        controllers=None,
     )
     stack.guest("w1").run(APT, timeout=900)
     return stack
@@ -448,7 +449,7 @@ def test_destroy_clears_the_workers(stack):
 
 def test_a_master_that_is_a_worker_too_reaches_a_webhook_on_another(stack):
     """The pod speaks plain HTTP, so its answer to the handshake is what shows that it was reached."""
-    kept = {key: stack.config[key] for key in ("source", "workers", "images", "clients")}
+    kept = {key: stack.config[key] for key in ("source", "workers", "images", "clients")} | {"controllers": None}
     with closing(
         GuestStack(stack.folder / "second", stack.bed, {"m1": "master etcd worker", "w1": "worker"}, **kept)
     ) as second:

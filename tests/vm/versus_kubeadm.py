@@ -134,7 +134,9 @@ def measure():
     with (
         Bed() as bed,
         tempfile.TemporaryDirectory(dir="/var/tmp") as folder,
-        closing(GuestStack(Path(folder), bed, dict.fromkeys(MASTERS, "master etcd"), **settings)) as stack,
+        closing(
+            GuestStack(Path(folder), bed, dict.fromkeys(MASTERS, "master etcd"), controllers=None, **settings)
+        ) as stack,
     ):
         first = ours(stack)
         print(f"slipway: {first:.0f} s on {bed.kind} guests, load {os.getloadavg()[0]:.1f}", flush=True)

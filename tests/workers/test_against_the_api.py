@@ -35,7 +35,7 @@ MERGE = {"Content-Type": "application/merge-patch+json"}
 def stack(new_shared_stack):
     # No kubelet renews a lease here, so the controller would soon call every Node silent.
     flags = {"controllerManager": {"node-monitor-grace-period": "1h"}}
-    stack = new_shared_stack("m1", clients=[], flags=flags)
+    stack = new_shared_stack("m1", clients=[], flags=flags, controllers=None)
     stack.config["upgrade"]["drainTimeoutSeconds"] = 3
     stack.up()
     eventually(lambda: stack.api("m1").get("/api/v1/namespaces/default/serviceaccounts/default").is_success)
