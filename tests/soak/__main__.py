@@ -28,11 +28,12 @@ def go_through(stack, part, progress, random):
     for scenario in part.cycle:
         state = progress.setdefault(scenario.name, {"covered": {}, "seen": [], "random": 0})
         if at_random:
-            stops = chain(stack, scenario, AtRandom(stack, random, RANDOM_STOPS), tell, second_thoughts=random)
+            chooser = AtRandom(stack, random, RANDOM_STOPS, scenario.ways)
+            stops = chain(stack, scenario, chooser, tell, second_thoughts=random)
             state["random"] = len(stops)
             continue
         seen = set(state["seen"])
-        stops = chain(stack, scenario, Everywhere(stack, random, state["covered"], seen), tell)
+        stops = chain(stack, scenario, Everywhere(stack, random, state["covered"], seen, scenario.ways), tell)
         # What an undisturbed run does not come by was planned only to recover from some stop.
         state |= {"seen": sorted(seen), "done": not stops or seen <= state["covered"].keys()}
     progress["passed"] = at_random

@@ -25,9 +25,9 @@ class Nowhere:
 class Everywhere(Nowhere):
     """At each point once."""
 
-    def __init__(self, stack, random, covered, seen):
+    def __init__(self, stack, random, covered, seen, ways):
         super().__init__(stack, random)
-        self._covered, self._seen = covered, seen
+        self._covered, self._seen, self._ways = covered, seen, ways
 
     def planned(self, points):
         self._seen.update(map(str, points))
@@ -38,7 +38,7 @@ class Everywhere(Nowhere):
     def stop_at(self, point):
         if not self.wants(point):
             return None
-        stop = self._stop(point, WAYS)
+        stop = self._stop(point, self._ways)
         self._covered[str(point)] = stop.way
         return stop
 

@@ -6,7 +6,9 @@ from dataclasses import dataclass
 
 from tests.support import debian
 from tests.support.stack import KUBERNETES, OLDER_KUBERNETES, PKI, Stack
-from tests.support.witness import SCHEDULER, on_disk, served
+from tests.support.witness import API, SCHEDULER, on_disk, served
+
+from .run import KILLS, WAYS
 
 MASTERS = ("m1", "m2", "m3")
 
@@ -37,6 +39,7 @@ class SshStack(Stack):
 
 class Scenario:
     continuous = True
+    ways = WAYS
     # After this kind of step, one round edits the settings between two runs.
     second_thoughts_after = None
 
@@ -206,6 +209,27 @@ class Restore(Scenario):
             assert {f"before-{self._round}", f"after-{self._round}"} & stack.objects(name) == {f"before-{self._round}"}
 
 
+class MaintenanceStart(Scenario):
+    # With another host struck, it rightly refuses.
+    ways = (*KILLS, "ctrl-c", "cut")
+    name = "maintenance start"
+
+    def command(self, stack):
+        return ["slipway", *self.name.split(), "m2", "--yes", "--stack", stack.name]
+
+    def finish(self, stack, guarantees):
+        assert "slipway maintenance end m2" in stack.up()
+        assert {service for _, service in stack.pids("m2")} == {"etcd", API}
+        guarantees.nothing_left_over()
+
+
+class MaintenanceEnd(MaintenanceStart):
+    name = "maintenance end"
+
+    def finish(self, stack, guarantees):
+        guarantees.converged()
+
+
 @dataclass(frozen=True)
 class Part:
     hosts: tuple[str, ...]
@@ -231,4 +255,5 @@ PARTS = {
     "upgrade": Part(MASTERS, (Upgrade(),), OLDER_KUBERNETES, one_way=True),
     **{kind: Part(MASTERS, (Rotate(kind),)) for kind in ("authority", "serviceAccount", "encryption")},
     "restore": Part(MASTERS, (Restore(),)),
+    "maintenance": Part(MASTERS, (MaintenanceStart(), MaintenanceEnd())),
 }
