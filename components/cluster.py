@@ -58,7 +58,8 @@ class ClientBinaries(pulumi.ComponentResource):
     def __init__(self, name: str, certificates: Certificates, opts: ResourceOptions | None = None) -> None:
         super().__init__("slipway:index:ClientBinaries", name, None, opts)
         self._blueprint = blueprint = certificates._blueprint
-        blueprint.declare(graph.CLIENTS, name, self)
+        # Nothing needs them, so they are sent after the servers' binaries, while those start.
+        blueprint.declare(graph.CLIENTS, name, self, blueprint.declared.get(graph.SERVERS, ()))
         self.register_outputs({})
 
 

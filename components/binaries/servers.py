@@ -6,7 +6,7 @@ from ..config import HostSettings
 from ..core import layout, versions
 from ..core.resource import HostResource
 from ..core.site import Site
-from ..core.steps import Step
+from ..core.steps import Step, side_by_side
 from ..core.view import View
 from . import builds
 from .builds import Build
@@ -17,7 +17,8 @@ GROUP = "servers"
 
 class Servers(HostResource):
     async def plan_from(self, view: View) -> list[Step]:
-        return install(view, self.host, (await of(self.site, view, self.host)).values())
+        steps = install(view, self.host, (await of(self.site, view, self.host)).values())
+        return side_by_side([step] for step in steps)
 
 
 def install(view: View, host: HostSettings, wanted: Iterable[Build]) -> list[Step]:

@@ -104,6 +104,7 @@ def query(host: HostSettings, settings: Settings) -> Query:
             ("containers", _containers(host, settings)),
             *system.probes(host, (layout.SERVERS, layout.CLIENTS, layout.DATA, layout.STATE)),
         ),
+        kernel=system.KERNEL_FILES,
     )
 
 

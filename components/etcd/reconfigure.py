@@ -21,11 +21,14 @@ _SYNC_SECONDS = 900
 Attempt = Callable[[Site, View, Cluster, Etcd], Awaitable[None]]
 
 
-def _retried(attempt: Attempt, seconds: float = _SECONDS, avoid: str | None = None) -> Action:
-    """etcd refuses any change for 5 s after a member connects, and a promotion until the learner is in sync."""
+def _retried(attempt: Attempt, seconds: float = _SECONDS, avoid: str | None = None, judges: bool = True) -> Action:
+    """etcd refuses any change for 5 s after a member connects, and a promotion until the learner is in sync.
+
+    etcd is asked anew each time. The hosts are looked at again only for an attempt that `judges` by their data.
+    """
 
     async def action(site: Site) -> None:
-        view = await site.fresh()
+        view = await (site.fresh() if judges else site.view())
 
         async def obstacle() -> str | None:
             cluster = await ask(site, view)
@@ -84,7 +87,7 @@ def introduce(host: HostSettings) -> Step:
         peers = {member.address: f"{member.id:x}" for member in cluster.members or ()}
         await data.allow_first_start(site, host, peers | {host.address: host.name}, token=None)
 
-    return Step("allow first start", host, "tell it the members to join", _retried(attempt))
+    return Step("allow first start", host, "tell it the members to join", _retried(attempt, judges=False))
 
 
 def promote(host: HostSettings) -> Step:
@@ -96,7 +99,8 @@ def promote(host: HostSettings) -> Step:
                 raise SlipwayError(f"it no longer answers: {cluster.silent.get(host.address, 'it has stopped')}")
             await etcd.promote(member.id)
 
-    return Step("promote learner", host, "promote it to a voter, once it is in sync", _retried(attempt, _SYNC_SECONDS))
+    action = _retried(attempt, _SYNC_SECONDS, judges=False)
+    return Step("promote learner", host, "promote it to a voter, once it is in sync", action)
 
 
 def prepare_restart(host: HostSettings) -> Step:

@@ -32,6 +32,11 @@ def quoted(host: HostSettings, *paths: str) -> str:
     return shlex.join(rooted(host, path) for path in paths)
 
 
+def show(word: str) -> str:
+    """Prints a short text file, if it is there, without starting a process."""
+    return f"""[ ! -r {word} ] || while IFS= read -r row || [ "$row" ]; do printf '%s\\n' "$row"; done <{word} || :"""
+
+
 def last_lines(text: bytes, count: int = 6) -> str:
     return "\n".join(text.decode(errors="replace").strip().splitlines()[-count:])
 

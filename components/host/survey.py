@@ -34,6 +34,8 @@ class Query:
     hash: tuple[str, ...] = ()
     stat: tuple[str, ...] = ()
     probes: tuple[tuple[str, str], ...] = ()
+    # The kernel's own files, which no `root` moves. Each is told as a probe named by its path, empty if absent.
+    kernel: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -83,7 +85,7 @@ class Listing:
 async def survey(host: Host, query: Query) -> Listing:
     mark = secrets.token_hex(12)
     output = await host.run(_script(host.settings, query, mark))
-    return _parse(host.settings, _sections(output, mark))
+    return _parse(host.settings, query, _sections(output, mark))
 
 
 def _words(host: HostSettings, paths: Iterable[str]) -> str:
@@ -118,14 +120,8 @@ def _script(host: HostSettings, query: Query, mark: str) -> str:
         "done",
         # Files may vanish while another step works; each is then absent, which is true.
         f"""say stat; [ $# = 0 ] || stat --printf '%f %U {STAMP} %n\\0' -- "$@" 2>/dev/null || :""",
-        _read_all(_words(host, read), mark),
-        # A large file is hashed again only if it was touched since its digest was noted.
-        f"noted=$(cat {_words(host, [Glob(LEDGER + '/*')])} 2>/dev/null || :)",
-        f"for f in {_words(host, query.hash)}; do",
-        '  if [ -f "$f" ] && [ ! -L "$f" ]; then',
-        f"""    case $noted in *"$(stat -c {STAMP} -- "$f") "*) ;; *) say hash "$f"; {DIGEST} <"$f";; esac""",
-        "  fi",
-        "done",
+        _read_all(f"{_words(host, read)} {shlex.join(query.kernel)}", mark),
+        _hash_the_touched(host, query.hash),
         (f"say probe {shlex.quote(name)}; {{ {probe}\n}}" for name, probe in query.probes),
     )
 
@@ -143,13 +139,29 @@ def _read_all(paths: str, mark: str) -> str:
     )
 
 
+def _hash_the_touched(host: HostSettings, paths: Iterable[str]) -> str:
+    """A large file is hashed again only if it was touched since its digest was noted."""
+    return lines(
+        "set --",
+        f'for f in {_words(host, paths)}; do [ ! -f "$f" -o -L "$f" ] || set -- "$@" "$f"; done',
+        "if [ $# != 0 ]; then",
+        f"  noted=$(exec cat {_words(host, [Glob(LEDGER + '/*')])} 2>/dev/null) || :",
+        f"""  stamps=$(exec stat --printf '|{STAMP} %n|' -- "$@" 2>/dev/null) || :""",
+        "fi",
+        "for f; do",
+        """  stamp=${stamps%%" $f|"*}; stamp=${stamp##*|}""",
+        f"""  case $noted in *"$stamp "*) ;; *) say hash "$f"; {DIGEST} <"$f";; esac""",
+        "done",
+    )
+
+
 def _sections(output: bytes, mark: str) -> Iterator[tuple[str, str, bytes]]:
     for section in output.split(mark.encode())[1:]:
         kind, name, body = section.split(b"\0", 2)
         yield kind.decode(), name.decode(errors="surrogateescape"), body
 
 
-def _parse(host: HostSettings, sections: Iterable[tuple[str, str, bytes]]) -> Listing:
+def _parse(host: HostSettings, query: Query, sections: Iterable[tuple[str, str, bytes]]) -> Listing:
     found: dict[str, dict[str, bytes]] = {kind: {} for kind in ("link", "stat", "read", "hash", "probe")}
     coming: deque[str] = deque()
     for kind, name, body in sections:
@@ -181,7 +193,8 @@ def _parse(host: HostSettings, sections: Iterable[tuple[str, str, bytes]]) -> Li
             sha256=digest[:64] or noted.get(stamp),
             target=None if link is None else link.decode(errors="surrogateescape"),
         )
-    return Listing(entries, {name: body.decode(errors="replace") for name, body in found["probe"].items()})
+    said = found["probe"] | {path: found["read"].get(path, b"") for path in query.kernel}
+    return Listing(entries, {name: body.decode(errors="replace") for name, body in said.items()})
 
 
 def _kind(mode: int) -> Literal["file", "folder", "link", "other"]:

@@ -3,11 +3,11 @@
 import ipaddress
 import re
 import shlex
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from ..config import HostSettings
-from .host import quoted
+from .host import lines, quoted, show
 
 MIB = 1 << 20
 _ARCHITECTURES = {"x86_64": "amd64", "amd64": "amd64", "aarch64": "arm64", "arm64": "arm64"}
@@ -61,58 +61,65 @@ class System:
         return max(matches)[1] if matches else None
 
 
-LISTENERS = "cat /proc/net/tcp /proc/net/tcp6 2>/dev/null || :"
+KERNEL_FILES = _BOOT, _IPV4, _IPV6, _INTERFACES, _ROUTES, _MOUNTS, *_SOCKETS = (
+    "/proc/sys/kernel/random/boot_id",
+    "/proc/net/fib_trie",
+    "/proc/net/if_inet6",
+    "/proc/net/dev",
+    "/proc/net/route",
+    "/proc/self/mounts",
+    "/proc/net/tcp",
+    "/proc/net/tcp6",
+)
+LISTENERS = f"cat {' '.join(_SOCKETS)} 2>/dev/null || :"
 
 
 def probes(host: HostSettings, disks: Sequence[str]) -> tuple[tuple[str, str], ...]:
     """`disks` are the folders whose free space matters; each is judged by the nearest one that exists."""
     return (
         ("machine", "uname -m"),
-        # The boot id tells apart cloned machines, and the namespace those that share a kernel.
-        ("identity", "cat /proc/sys/kernel/random/boot_id; readlink /proc/self/ns/net"),
+        ("namespace", "readlink /proc/self/ns/net"),
         ("systemd", "[ ! -d /run/systemd/system ] || echo yes"),
-        ("ipv4", "cat /proc/net/fib_trie"),
-        ("ipv6", "cat /proc/net/if_inet6 2>/dev/null || :"),
-        ("interfaces", "cat /proc/net/dev"),
-        ("routes", "cat /proc/net/route"),
-        ("listeners", LISTENERS),
         ("tools", f'for t in {_TOOLS}; do command -v "$t" || :; done'),
         ("packages", ":" if host.root else _DPKG),
-        ("mounts", "cat /proc/self/mounts"),
-        ("fstab", f"cat {quoted(host, '/etc/fstab')} 2>/dev/null || :"),
-        ("user", "id etcd 2>/dev/null || :"),
-        *((f"disk {path}", _disk(quoted(host, path))) for path in disks),
+        ("fstab", show(quoted(host, "/etc/fstab"))),
+        ("user", ":" if host.root else "id etcd 2>/dev/null || :"),
+        ("disks", _disks(host, disks)),
         ("clock", "date +%s"),
     )
 
 
-def _disk(word: str) -> str:
-    return f"""d={word}; while [ ! -e "$d/" ]; do d=${{d%/*}}; done; stat -f -c '%a %S' "$d/"; stat -c '%d %m' "$d/" """
+def _disks(host: HostSettings, folders: Sequence[str]) -> str:
+    return lines(
+        f"printf '%s\\n' {shlex.join(folders)}; set --",
+        f'for d in {quoted(host, *folders)}; do while [ ! -e "$d/" ]; do d=${{d%/*}}; done; set -- "$@" "$d/"; done',
+        """stat -f -c '%a %S' "$@"; stat -c '%d %m' "$@" """,
+    )
 
 
 def parse(host: HostSettings, said: Mapping[str, str], asked: float, answered: float) -> System:
     """`asked` and `answered` are our clock before and after; the host's is skewed by what lies outside."""
     clock = int(said["clock"])
-    ipv6 = [(str(ipaddress.IPv6Address(int(row[0], 16))), row) for row in _rows(said["ipv6"])]
+    ipv6 = [(str(ipaddress.IPv6Address(int(row[0], 16))), row) for row in _rows(said[_IPV6])]
     user = re.match(r"uid=(\d+)\S* gid=(\d+)", said["user"])
-    mounts = {_unescape(row[1]): frozenset(row[3].split(",")) for row in _rows(said["mounts"])}
+    mounts = {_unescape(row[1]): frozenset(row[3].split(",")) for row in _rows(said[_MOUNTS])}
     unfinished = {row[0] for row in _rows(said["packages"]) if row[-1] in _UNFINISHED}
     tools = {path.rpartition("/")[2]: path for path in said["tools"].splitlines()}
-    disks = {name.removeprefix("disk "): text for name, text in said.items() if name.startswith("disk ")}
     return System(
         machine=said["machine"].strip(),
-        identity=" ".join(said["identity"].split()),
+        # The boot id tells apart cloned machines, and the namespace those that share a kernel.
+        identity=f"{said[_BOOT].strip()} {said['namespace'].strip()}",
         skew=min(clock + 1 - asked, 0) + max(clock - answered, 0),
         systemd=bool(said["systemd"].strip()),
-        addresses=frozenset(re.findall(r"(\S+)\n\s+/32 host LOCAL", said["ipv4"])) | {address for address, _ in ipv6},
-        interfaces=frozenset(re.findall(r"(?m)^ *(\S+):", said["interfaces"])),
+        addresses=frozenset(re.findall(r"(\S+)\n\s+/32 host LOCAL", said[_IPV4])) | {address for address, _ in ipv6},
+        interfaces=frozenset(re.findall(r"(?m)^ *(\S+):", said[_INTERFACES])),
         routes=(
-            *((f"{_address(row[1])}/{_address(row[7])}", row[0]) for row in _rows(said["routes"])[1:]),
+            *((f"{_address(row[1])}/{_address(row[7])}", row[0]) for row in _rows(said[_ROUTES])[1:]),
             *((f"{address}/{int(row[2], 16)}", row[5]) for address, row in ipv6),
         ),
-        listeners=listeners(said["listeners"]),
+        listeners=listeners("".join(said[path] for path in _SOCKETS)),
         tools={name: path for name, path in tools.items() if name not in unfinished},
-        disks={path: _space(text, mounts) for path, text in disks.items()},
+        disks=dict(_space(said["disks"].splitlines(), mounts)),
         mounts=frozenset(path.removeprefix(host.root or "") for path in mounts),
         fstab=frozenset(_unescape(row[1]).rstrip("/") for row in _rows(said["fstab"]) if row[0][0] != "#" and row[1:]),
         etcd_user=":".join(user.groups()) if user else None,
@@ -146,9 +153,13 @@ def _address(digits: str) -> str:
     return str(ipaddress.ip_address(b"".join(bytes.fromhex(digits[i : i + 8])[::-1] for i in range(0, len(digits), 8))))
 
 
-def _space(text: str, mounts: Mapping[str, frozenset[str]]) -> Disk:
-    blocks, size, device, mount = text.rstrip("\n").split(maxsplit=3)
-    return Disk(device, int(blocks) * int(size), mounts.get(mount, frozenset()))
+def _space(rows: Sequence[str], mounts: Mapping[str, frozenset[str]]) -> Iterator[tuple[str, Disk]]:
+    """The rows are the folders, then their free blocks, then their devices."""
+    count = len(rows) // 3
+    for index in range(count):
+        folder, space, place = rows[index::count]
+        (blocks, size), (device, mount) = space.split(), place.split(maxsplit=1)
+        yield folder, Disk(device, int(blocks) * int(size), mounts.get(mount, frozenset()))
 
 
 def _unescape(path: str) -> str:

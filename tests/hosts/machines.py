@@ -31,8 +31,11 @@ def clock(seconds):
 
 def edited(file, expression):
     """The kernel's file, as sed changes it."""
-    return {"cat": f"""if [ "$1" = {file} ]; then sed '{expression}' "$1"; else exec $real "$@"; fi"""}
+    swap = f"""for word; do shift; [ "$word" != {file} ] || word=$0.copy; set -- "$@" "$word"; done"""
+    return {"env": f"""sed '{expression}' {file} >"$0.copy"; {swap}; exec $real "$@" """}
 
 
 def free_mib(size):
-    return {"stat": f"""if [ "$1" = -f ]; then echo {size} 1048576; else exec $real "$@"; fi"""}
+    return {
+        "stat": f"""if [ "$1" = -f ]; then shift 3; for _; do echo {size} 1048576; done; else exec $real "$@"; fi"""
+    }

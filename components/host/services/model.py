@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from ...config import HostSettings
 from ..files import File
-from ..host import quoted, rooted
+from ..host import quoted, rooted, show
 
 STARTED = "/run/slipway"
 
@@ -97,7 +97,7 @@ class Manager(ABC):
         """Prints lines like those of `systemctl show`."""
 
     def probe(self, name: str) -> str:
-        return f"{self._status(name)}\ncat {quoted(self.host, f'{STARTED}/{name}.started')} 2>/dev/null || :"
+        return f"{self._status(name)}\n{show(quoted(self.host, f'{STARTED}/{name}.started'))}"
 
     def state(self, said: str) -> ServiceState:
         rows = said.splitlines()
