@@ -26,10 +26,11 @@ class Unfit(Refusal):
     """The hosts are ours to take, but not as they are. A `before` hook may yet mend that."""
 
 
-async def check(site: Site, known: bool) -> None:
+async def check(site: Site, known: bool, again: bool = False) -> None:
+    """`again` leaves out what no other run can have changed since the first check."""
     view = await site.view()
     foreign = ownership.findings(view, known)
-    unfit = [*preflight.findings(view), *await firewall.findings(site, view)]
+    unfit = [*preflight.findings(view), *([] if again else await firewall.findings(site, view))]
     found = [*foreign, *unfit]
     # On someone else's hosts, or unfit ones, the rest would only be noise.
     if not foreign:

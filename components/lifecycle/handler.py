@@ -49,7 +49,7 @@ class Handler:
         cluster.prepared &= request.inputs.get("prepared", True) is True
         try:
             if node.token != graph.KEYRING:
-                await cluster.once("guard", lambda: self._guard(resource.site, cluster, warn=True))
+                await cluster.once("guard", lambda: self._guard(resource.site, cluster))
         except guard.Unfit as unfit:
             if cluster.prepared:
                 raise
@@ -69,7 +69,7 @@ class Handler:
         if founding and (found := list(ownership.other_clusters(await resource.site.view()))):
             raise Refusal(found)
         if not isinstance(resource, StateResource):
-            await cluster.once("guard", lambda: self._guard(resource.site, cluster, warn=True))
+            await cluster.once("guard", lambda: self._guard(resource.site, cluster))
             await guard.check_order(resource.site, node, cluster.visited)
             await cluster.once("lock", lambda: self._lock(resource.site, cluster))
             await resource.apply()
@@ -117,15 +117,15 @@ class Handler:
         if resource.host_name is None:
             self._listed |= _machines(resource.site.settings)
 
-    async def _guard(self, site: Site, cluster: _Cluster, warn: bool) -> None:
+    async def _guard(self, site: Site, cluster: _Cluster) -> None:
         await guard.check(site, cluster.known)
-        for warning in transitions.warnings(await site.view()) if warn else ():
+        for warning in transitions.warnings(await site.view()):
             site.voice.warn(warning)
 
     async def _lock(self, site: Site, cluster: _Cluster) -> None:
         """What was seen before the lock was held may have been another run's work in progress."""
         await site.lock(await site.view())
-        await self._guard(site, cluster, warn=False)
+        await guard.check(site, cluster.known, again=True)
 
 
 def _machines(settings: Settings) -> set[Hashable]:

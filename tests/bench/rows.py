@@ -132,6 +132,7 @@ def members(repeats):
         for _ in range(repeats):
             for name in new:
                 stack.add(name, "etcd")
+            time.sleep(6)
             process = stack.start(*stack.command("up"))
             with samples.timing("ours"):
                 wait(lambda: len(voters()) == 5)
