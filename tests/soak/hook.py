@@ -6,11 +6,12 @@ import os
 import re
 import runpy
 
-from pulumi_slipway.core import steps
+from pulumi_slipway.core import fleet, steps
 from pulumi_slipway.host.host import Host
 
-full_disks = set()
+full_disks, powered_off = set(), set()
 perform_one, perform_all, open_script = steps.Step.perform, steps.perform, Host.open
+until = steps.until
 
 
 def name_of(step):
@@ -26,7 +27,9 @@ def flattened(plan):
 async def ask(connection, **message):
     reader, writer = connection
     writer.write(json.dumps({"pid": os.getpid(), **message}).encode() + b"\n")
-    full_disks.update(json.loads(await reader.readline()))
+    full, off = json.loads(await reader.readline())
+    full_disks.update(full)
+    powered_off.update(off)
 
 
 async def connect():
@@ -52,11 +55,18 @@ async def watched(step, site):
         connection[1].close()
 
 
+async def impatient(seconds, obstacle):
+    left = await until(min(seconds, 15), obstacle)
+    return await until(seconds - 15, obstacle) if left and seconds > 15 and not powered_off else left
+
+
 def limited(host, script):
     """No file can grow, as on a full disk; this needs no root."""
     return open_script(host, ("trap '' XFSZ; ulimit -S -f 0\n" if host.settings.name in full_disks else "") + script)
 
 
 steps.Step.perform, steps.perform, Host.open = watched, announced, limited
+# A host stays off until the run has ended, so the usual patience with it would only make the matrix slow.
+fleet._RETRY_SECONDS, steps.until = (0, 0.5, 1), impatient
 if fault := os.environ.get("SOAK_FAULT"):
     runpy.run_path(fault)

@@ -69,7 +69,7 @@ class Run:
 
     def _serve(self, reader, writer):
         def go_on():
-            writer.write(json.dumps(self._full).encode() + b"\n")
+            writer.write(json.dumps([self._full, sorted(self._stack.off - self._stack.dead)]).encode() + b"\n")
 
         with suppress(OSError, json.JSONDecodeError), ExitStack() as held:
             message = json.loads(reader.readline())
