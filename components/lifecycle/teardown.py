@@ -1,11 +1,13 @@
 """What `pulumi destroy` does: by observation, on the hosts whose marker still names this stack."""
 
 import os
+from collections.abc import Collection
 
+from ..config import HostSettings
 from ..core import layout
 from ..core.facts import Blind
 from ..core.site import Site
-from ..core.steps import Step, converge, side_by_side
+from ..core.steps import Explained, Step, converge, side_by_side
 from ..core.view import View
 from ..errors import Refusal
 from ..host.host import label
@@ -21,19 +23,30 @@ async def run(site: Site) -> None:
         site.voice.warn(f"Cluster {view.cluster} has been adopted by another stack. It is left as it is.")
         return
     abandoned = os.environ.get(ABANDON, "").replace(",", " ").split()
-    unseen = {host: seen for host in view.record.roster if isinstance(seen := view.seen[host.address], Blind)}
-    if awaited := [host for host in unseen if host.name not in abandoned]:
-        way = f"Bring them back or, to leave them as they are, set {ABANDON}={','.join(host.name for host in unseen)}"
-        raise Refusal([*(f"{label(host)}: {unseen[host].reason}" for host in awaited), way])
-    for host in unseen:
+    for host in _unseen(view, abandoned):
         site.voice.warn(f"{label(host)}: abandoned. Its services, data and keys are still on it.")
 
     async def planned() -> list[Step]:
-        return plan(await site.view())
+        now = await site.view()
+        # One may be lost between two plans, and would pass for one that is done.
+        try:
+            _unseen(now, abandoned)
+        except Refusal as refusal:
+            raise Explained("\n".join(refusal.findings)) from None
+        return plan(now)
 
     if plan(view):
         await site.lock(view)
         await converge(site, planned)
+
+
+def _unseen(view: View, abandoned: Collection[str]) -> Collection[HostSettings]:
+    """Refuses unless the operator has given up each of them."""
+    unseen = {host: seen for host in view.record.roster if isinstance(seen := view.seen[host.address], Blind)}
+    if awaited := [host for host in unseen if host.name not in abandoned]:
+        way = f"Bring them back or, to leave them as they are, set {ABANDON}={','.join(host.name for host in unseen)}"
+        raise Refusal([*(f"{label(host)}: {unseen[host].reason}" for host in awaited), way])
+    return unseen
 
 
 def plan(view: View) -> list[Step]:

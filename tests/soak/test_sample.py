@@ -77,5 +77,5 @@ def test_a_planted_fault_is_caught(stack, fault, scenario, where, finding):
     assert not chain(stack, Scenario(), Once(stack, Random(SEED), None, None))
 
 
-def test_destroy_after_a_power_cut(stack):
-    assert chain(stack, Destroy(), Once(stack, Random(SEED), "before", "move data aside", ["power"]))
+def test_a_host_that_is_lost_between_two_plans_of_a_destroy_is_not_taken_for_done(stack):
+    assert chain(stack, Destroy(), Once(stack, Random(SEED), "after", "remove certificates", ["power"]))
