@@ -23,7 +23,7 @@ from .stored import Document, Part
 # Returns what keeps the service from being ready, if anything.
 Readiness = Callable[[Site], Awaitable[str | None]]
 
-_EXITED = "exited"
+EXITED = "exited"
 _TELLING = re.compile(r"flag provided but not defined|unknown flag|invalid (value|argument)|^panic:|^Error:|ALERT")
 
 
@@ -185,7 +185,7 @@ class Daemon:
     async def wait_or_roll_back(self, site: Site) -> None:
         """It may exit once: on a busy host, Kubernetes' programs give up on what they need at their start."""
         obstacle = await self.obstacle(site, self.seconds)
-        if obstacle == _EXITED:
+        if obstacle == EXITED:
             await site.host(self.host).run(self._manager.start(self.name))
             obstacle = await self.obstacle(site, self.seconds)
         if obstacle:
@@ -228,7 +228,7 @@ class Daemon:
 
         left = await until(seconds, obstacle)
         if None in pids or len(pids) > 1:
-            return _EXITED
+            return EXITED
         return left and f"is not ready after {seconds:.0f} s: {left}"
 
     async def _roll_back(self, site: Site) -> str:

@@ -3,16 +3,16 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from ..config import HostSettings
+from ..config import HostSettings, Version
 from ..core import daemons, layout, versions
 from ..core.daemons import Daemon
 from ..core.record import Founding, Record
 from ..core.site import Site, together
-from ..core.steps import Step, side_by_side
+from ..core.steps import Step, perform, side_by_side
 from ..core.view import View
 from ..errors import Refusal
 from ..host.host import label
-from . import data
+from . import data, service
 from .observe import Cluster, ask
 
 FINISH_RESTORE = "Finish it with: slipway restore FILE"
@@ -111,12 +111,17 @@ def wait_for(started: Sequence[Daemon]) -> Step:
     """A member that etcd has dropped in the meantime exits at once; the next plan has it join anew."""
 
     async def one(site: Site, daemon: Daemon) -> None:
-        if obstacle := await daemon.obstacle(site, daemon.seconds, with_others=True):
-            view = await site.fresh()
-            cluster = await ask(site, view)
-            member, found = cluster.member(daemon.host), view.sees(daemon.host) and view.facts(daemon.host).data
-            if not (cluster.leader and found and (member is None or member.id != found.member)):
-                raise await daemon.failure(site, obstacle)
+        if not (obstacle := await daemon.obstacle(site, daemon.seconds, with_others=True)):
+            return None
+        view = await site.fresh()
+        cluster = await ask(site, view)
+        member, found = cluster.member(daemon.host), view.sees(daemon.host) and view.facts(daemon.host).data
+        if cluster.leader and found and (member is None or member.id != found.member):
+            return None
+        if found and obstacle == daemons.EXITED and Version.parse(daemon.service.version) < versions.wanted_etcd(view):
+            # Once every member has run the new version, etcd turns the old one away.
+            return await perform(site, (await service.daemon(site, view, daemon.host)).plan())
+        raise await daemon.failure(site, obstacle)
 
     names = ", ".join(daemon.host.name for daemon in started)
     return Step(

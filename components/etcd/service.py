@@ -13,6 +13,7 @@ from ..core.view import View
 from ..errors import SlipwayError
 from ..host.files import parent
 from ..host.host import rooted
+from ..host.services import manager
 from ..host.services.model import Container, Service
 from .api import Etcd
 
@@ -20,10 +21,12 @@ _READY_SECONDS = 120
 
 
 async def daemon(site: Site, view: View, host: HostSettings, as_installed: bool = False) -> Daemon:
-    """`as_installed` keeps the version that the host last ran, so that starting a member is never an upgrade."""
+    """`as_installed` keeps the version that the host last ran, so that starting a member begins no upgrade."""
     facts, version = view.facts(host), versions.wanted_etcd(view)
     binary = (await servers.of(site, view, host))[layout.ETCD].path
-    if as_installed and (old := running_version(facts, layout.ETCD)) and old != version:
+    # It may have run the new version already, and then can't go back.
+    begun = binary.encode() in (facts.files.content(manager(host).definition_path(layout.ETCD)) or b"")
+    if as_installed and not begun and (old := running_version(facts, layout.ETCD)) and old != version:
         kept = (path for path in facts.files.entries if path.startswith(f"{layout.SERVERS}/etcd-{old}-"))
         binary, version = next(((path, old) for path in kept if path.endswith("/bin/etcd")), (binary, version))
     theirs = placing.operator_files(view.settings, host)

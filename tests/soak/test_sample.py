@@ -9,7 +9,7 @@ import pytest
 from tests.soak.chain import chain
 from tests.soak.choosers import AtRandom, Once
 from tests.soak.run import KILLS
-from tests.soak.scenarios import Add, Destroy, Flag, Install, Scenario, SshStack
+from tests.soak.scenarios import Add, Destroy, Flag, Install, Scenario, SshStack, Upgrade
 from tests.support.stack import eventually
 from tests.support.witness import API, MANAGER
 
@@ -47,6 +47,19 @@ def test_a_controller_that_gives_up_on_its_starting_api_server_is_started_again(
     stack.kill("m1", MANAGER)
     said = stack.finish(process)
     assert process.returncode == 0 and ("m1", MANAGER) in stack.pids(), said
+
+
+def test_a_member_that_has_run_the_new_version_is_never_held_to_the_old(stack):
+    definition = stack.path("m1", "/var/lib/slipway/services/etcd")
+    old = definition.read_text()
+    with pytest.raises(InterruptedError):
+        chain(stack, Upgrade(), Once(stack, Random(SEED), "after", "await service (etcd)", ["power"]), tell=give_up)
+    said = stack.preview()
+    assert "m1: start etcd" in said and "services/etcd" not in said
+    # As a rollback would leave it.
+    definition.write_text(old)
+    stack.up()
+    assert stack.etcd("m1", "maintenance/status")["version"] == stack.config["etcd"]
 
 
 def test_a_join_is_stopped_at_random(stack):
