@@ -263,7 +263,7 @@ class WorkersArgs(TypedDict, total=False):
     runc: Input[str] | None
     """Version of runc, with the same default."""
     cni_plugins: Input[str] | None
-    """Version of the CNI plugins. Default: a pinned one."""
+    """Version of the CNI plugins, with the same default."""
 
 
 class ClusterArgs(TypedDict, total=False):

@@ -92,6 +92,8 @@ def _default(schema: Schema) -> str:
     value = schema.get("default")
     if value in (None, []):
         return ""
+    if isinstance(value, bool):
+        return f"`{str(value).lower()}`"
     return f"`[{', '.join(value)}]`" if isinstance(value, list) else f"`{re.sub(r'[.]0$', '', str(value))}`"
 
 

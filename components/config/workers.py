@@ -139,7 +139,7 @@ class Workers(Model):
         None, description="Version of containerd. Default: the host's own if it is suitable, else a pinned one."
     )
     runc: ProgramVersion | None = Field(None, description="Version of runc, with the same default.")
-    cni_plugins: ProgramVersion | None = Field(None, description="Version of the CNI plugins. Default: a pinned one.")
+    cni_plugins: ProgramVersion | None = Field(None, description="Version of the CNI plugins, with the same default.")
 
 
 class Images(Model):
