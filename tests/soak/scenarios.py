@@ -227,6 +227,10 @@ class MaintenanceEnd(MaintenanceStart):
     name = "maintenance end"
 
     def finish(self, stack, guarantees):
+        # The run during the maintenance left the host out of the stack's outputs.
+        before = stack.fingerprint()
+        stack.up()
+        assert stack.fingerprint() == before
         guarantees.converged()
 
 
