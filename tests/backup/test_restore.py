@@ -38,6 +38,7 @@ def first(new_shared_stack, tmp_path_factory):
     stack.put("m1", "a")
     stack.put("m1", "password", "secrets")
     stack.slipway("backup", away / "manual")
+    stack.credential = stack.path("m1", "/etc/kubernetes/admin.conf").read_text()
     return SimpleNamespace(stack=stack, away=away, manual=away / "manual", cluster=record(stack, "m1")["cluster"])
 
 
@@ -175,8 +176,7 @@ def test_with_everything_lost_a_backup_is_enough(first, new_stack):
     stack.up()
     assert stack.pids() == before
     assert (stack.objects("m2"), password(stack, "m2")) == ({"a"}, "password")
-    old_credential = first.stack.path("m1", "/etc/kubernetes/admin.conf").read_text()
-    stack.client(old_credential, f"https://{stack.address('m2')}:6443").get("/api/v1/nodes").raise_for_status()
+    stack.client(first.stack.credential, f"https://{stack.address('m2')}:6443").get("/api/v1/nodes").raise_for_status()
 
 
 @pytest.fixture(scope="module")
