@@ -61,8 +61,13 @@ class Step:
             where = f"{label(self.host)}: " if self.host else ""
             raise Explained(f"{where}could not {self.text.splitlines()[0]}: {error}") from error
         finally:
-            anywhere = not (self.host or self.parts or self.api_only)
-            site.changed(site.settings.with_role("master", "etcd") if anywhere else [self.host] if self.host else [])
+            site.changed(self._touched(site))
+
+    def _touched(self, site: Site) -> Sequence[HostSettings]:
+        if self.host:
+            return [self.host]
+        # Parts tell of their own hosts.
+        return [] if self.parts or self.api_only else site.settings.with_role("master", "etcd")
 
 
 def script(kind: str, host: HostSettings, text: str, commands: str, seconds: float = 600) -> Step:

@@ -8,10 +8,10 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from ..config import HostSettings, Role
-from ..core import daemons, layout, steps
+from ..core import daemons, layout
 from ..core.facts import Blind, Facts
 from ..core.site import Site, together
-from ..core.steps import Explained, Step, script, until
+from ..core.steps import Explained, Step, perform, script, until
 from ..core.view import View
 from ..errors import Refusal, SlipwayError
 from ..etcd import membership, reconfigure, seats
@@ -152,11 +152,11 @@ def end_plan(seen: Seen) -> list[Step]:
 
 async def start(site: Site, host: HostSettings) -> None:
     seen = await observe(site, host)
-    plan = start_plan(seen)
+    steps = start_plan(seen)
     if seen.view.endpoint.host == host.address:
         site.voice.warn(f"clients reach the API at {seen.view.endpoint}, and lose it while {host.name} is down.")
     try:
-        await steps.perform(site, plan)
+        await perform(site, steps)
     except Explained as error:
         if (await site.view()).in_maintenance(host):
             raise Explained(f"{error}\nTo give up instead: slipway maintenance end {host.name}") from error
@@ -169,7 +169,7 @@ async def end(site: Site, host: HostSettings) -> bool:
     if isinstance(own, Blind):
         raise Refusal([f"{label(host)}: {own.reason}", "Bring it back first, or remove it from the list."])
     seen = await observe(site, host)
-    await steps.perform(site, end_plan(seen))
+    await perform(site, end_plan(seen))
     return seen.facts is not None
 
 
