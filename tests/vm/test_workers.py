@@ -8,7 +8,8 @@ import json
 import re
 import subprocess
 import threading
-from contextlib import closing, contextmanager, suppress
+import time
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 import httpx
@@ -135,16 +136,19 @@ def service_answers(stack, node):
 @contextmanager
 def staying_available(stack):
     """Asks the Service without a pause. It is down when no worker's port answers."""
-    rounds, done = [], threading.Event()
+    rounds, errors, done = [], [], threading.Event()
 
     def answers(name):
-        with suppress(httpx.HTTPError):
-            return httpx.get(f"http://{stack.address(name)}:{NODE_PORT}", trust_env=False, timeout=10).is_success
+        try:
+            return client.get(f"http://{stack.address(name)}:{NODE_PORT}").raise_for_status()
+        except httpx.HTTPError as error:
+            errors.append(f"{time.strftime('%X')} {name}: {error!r}")
 
     def ask():
         while not done.wait(0.5):
             rounds.append(any(map(answers, ["w1", "w2"] * 2)))
 
+    client = httpx.Client(trust_env=False, timeout=10, headers={"Connection": "close"})
     thread = threading.Thread(target=ask)
     thread.start()
     try:
@@ -152,8 +156,9 @@ def staying_available(stack):
     finally:
         done.set()
         thread.join()
-    assert rounds and all(rounds), f"{rounds.count(False)} of {len(rounds)} rounds got no answer"
-    print(f"all {len(rounds)} rounds were answered")
+        client.close()
+    assert rounds and all(rounds), f"{rounds.count(False)} of {len(rounds)} rounds got no answer: {errors}"
+    print(f"all {len(rounds)} rounds were answered; single requests that failed: {errors}")
 
 
 def test_swap_is_refused_before_anything_changes(stack):
@@ -197,6 +202,8 @@ def test_a_deployment_runs_on_both_with_logs_and_exec(stack):
     spread = {"maxSkew": 1, "topologyKey": "kubernetes.io/hostname", "labelSelector": selector}
     spread |= {"whenUnsatisfiable": "DoNotSchedule", "nodeTaintsPolicy": "Honor"}
     template = {"metadata": {"labels": labels}, "spec": pod_spec(SERVE, topologySpreadConstraints=[spread])}
+    # An evicted pod must serve until every kube-proxy has dropped it, which takes a slow guest a while.
+    template["spec"]["terminationGracePeriodSeconds"] = 20
     template["spec"]["containers"][0]["readinessProbe"] = {"tcpSocket": {"port": 80}, "timeoutSeconds": 10}
     ports = [{"port": 80, "nodePort": NODE_PORT}]
     apply(
