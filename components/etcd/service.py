@@ -60,7 +60,7 @@ def _service(view: View, host: HostSettings, binary: str, version: Version, name
     )
 
 
-def _flags(host: HostSettings, version: Version) -> Mapping[str, str]:
+def _flags(host: HostSettings, version: Version) -> Mapping[str, str | None]:
     def at(path: str) -> str:
         return rooted(host, path)
 
@@ -88,8 +88,15 @@ def _flags(host: HostSettings, version: Version) -> Mapping[str, str]:
         "pre-vote": "true",
         "logger": "zap",
         "snapshot-count": "10000",
-        **({f"{experimental}watch-progress-notify-interval": "5s"} if version >= Version(3, 4, 13) else {}),
+        f"{experimental}watch-progress-notify-interval": progress_interval(version),
     }
+
+
+def progress_interval(version: Version) -> str | None:
+    """An API server gives its cache 3 s to catch up for a new watch, and can't ask an older etcd for its progress."""
+    if version < Version(3, 4, 13):
+        return None
+    return "5s" if version >= Version(3, 5, 13) or Version(3, 4, 31) <= version < Version(3, 5, 0) else "1s"
 
 
 def _readiness(view: View, host: HostSettings) -> Readiness:

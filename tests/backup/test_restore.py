@@ -147,7 +147,7 @@ def test_the_snapshot_before_an_upgrade_and_a_rotation_takes_both_back(first):
     stack.put("m1", "b")
     seen, stack.config["kubernetes"] = revision(stack, "m1"), OLDER_KUBERNETES
     watch = "/api/v1/namespaces/default/configmaps?watch=1"
-    with stack.api("m1").stream("GET", watch) as held:
+    with stack.api("m1").stream("GET", f"{watch}&resourceVersion=0") as held:
         stack.slipway("restore", snapshot, "--yes")
         with contextlib.suppress(httpx.RemoteProtocolError):
             assert b'"name":"b"' in held.read()

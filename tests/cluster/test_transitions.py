@@ -1,7 +1,8 @@
-"""Which version may follow which."""
+"""Which version may follow which, and what depends on a version."""
 
 import pytest
 from pulumi_slipway.config import Version
+from pulumi_slipway.etcd.service import progress_interval
 from pulumi_slipway.lifecycle.transitions import ETCD_FLOORS, version_step
 
 
@@ -26,3 +27,8 @@ def test_etcd(running, wanted, refusal):
     hosts = {f"m{number}": Version.parse(text) for number, text in enumerate(running.split(), 1)}
     found = list(version_step("etcd", hosts, Version.parse(wanted), ETCD_FLOORS))
     assert [refusal in line for line in found] == ([True] if refusal else [])
+
+
+def test_an_etcd_that_cannot_be_asked_for_its_progress_tells_it_within_a_watchs_patience():
+    wanted = {"3.4.12": None, "3.4.16": "1s", "3.4.31": "5s", "3.5.12": "1s", "3.5.13": "5s", "3.6.0": "5s"}
+    assert {version: progress_interval(Version.parse(version)) for version in wanted} == wanted

@@ -210,7 +210,8 @@ def test_a_new_master_joins_the_balancer_by_a_reload_that_drops_no_connection(st
     client, pids = stack.client(stack.outputs()["kubeconfig"], timeout=120), stack.pids("b1")
     machines.add(stack, "m2", "master", options={"DisableForwarding": "yes"})
     watched = "/api/v1/namespaces/kube-public/configmaps"
-    with client.stream("GET", f"{watched}?watch=1&fieldSelector=metadata.name=after") as watch:
+    # Without a version, a watch must first catch up with etcd, and gives up after three seconds.
+    with client.stream("GET", f"{watched}?watch=1&resourceVersion=0&fieldSelector=metadata.name=after") as watch:
         with Probe(client, per_second=5) as probe:
             said = stack.up()
         client.post(watched, json={"metadata": {"name": "after"}}).raise_for_status()
