@@ -39,7 +39,7 @@ def plan(view: View, cluster: Cluster) -> list[Step]:
             way = "slipway defrag" if alarms == NO_SPACE else "slipway status"
             raise Refusal([f"etcd has raised the alarm {alarms}, and an upgrade needs a healthy cluster. Run: {way}"])
         steps = [
-            Step("check health", None, "check that etcd is healthy before the upgrade", _check_health),
+            Step("check health", None, "check that etcd is healthy before the upgrade", _check_health, api_only=True),
             _take(view, _keeper(view, taking.database_size(cluster))),
         ]
     for _, host, path in _kept(view)[KEEP - bool(steps) :]:
@@ -121,10 +121,12 @@ def ailments(view: View, cluster: Cluster, hosts: Sequence[HostSettings]) -> lis
 
 
 async def _check_health(site: Site) -> None:
-    view = await site.fresh()
-
     async def obstacle() -> str | None:
-        return "; ".join(ailments(view, await ask(site, view), view.settings.with_role("etcd"))) or None
+        view = await site.view()
+        found = ailments(view, await ask(site, view), view.settings.with_role("etcd"))
+        if found:
+            site.changed(view.settings.with_role("etcd"))
+        return "; ".join(found) or None
 
     if left := await until(_HEALTH_SECONDS, obstacle):
         raise SlipwayError(f"{left}. Nothing was stopped. Set the versions back, and pulumi up mends that first.")

@@ -17,7 +17,7 @@ from ..host.services import Manager, Service, manager
 from . import layout
 from .facts import Facts
 from .site import Halted, Site, together
-from .steps import Explained, Step, script, until
+from .steps import Explained, Step, script, side_by_side, until
 from .stored import Document, Part
 
 # Returns what keeps the service from being ready, if anything.
@@ -264,7 +264,7 @@ def at_once(daemons: Sequence[Daemon]) -> list[Step]:
     return [
         *_define(daemons),
         *([_start(down)] if down else []),
-        *(step for daemon in daemons if daemon.running for step in daemon.launch()),
+        *side_by_side(daemon.launch() for daemon in daemons if daemon.running),
         *_wait([daemon for daemon in daemons if daemon not in steady]),
         *_settle(daemons, unproven=steady),
     ]

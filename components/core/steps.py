@@ -34,7 +34,7 @@ class Step:
     turn: Turn | None = None
     # The steps that this one runs side by side.
     parts: tuple["Step", ...] = field(default=(), compare=False, repr=False)
-    # With no host of its own, a step may have changed any of the control plane, unless it only calls the API.
+    # One that only calls an API changes no host. Any other with no host of its own may change all the control plane.
     api_only: bool = False
 
     def lines(self) -> list[str]:
@@ -64,10 +64,10 @@ class Step:
             site.changed(self._touched(site))
 
     def _touched(self, site: Site) -> Sequence[HostSettings]:
-        if self.host:
-            return [self.host]
         # Parts tell of their own hosts.
-        return [] if self.parts or self.api_only else site.settings.with_role("master", "etcd")
+        if self.parts or self.api_only:
+            return []
+        return [self.host] if self.host else site.settings.with_role("master", "etcd")
 
 
 def script(kind: str, host: HostSettings, text: str, commands: str, seconds: float = 600) -> Step:
@@ -141,5 +141,5 @@ async def until(seconds: float, obstacle: Callable[[], Awaitable[str | None]]) -
     """Waits for there to be no obstacle. Returns the one that is left at the deadline."""
     began = time.monotonic()
     while (found := await obstacle()) and (waited := time.monotonic() - began) < seconds:
-        await asyncio.sleep(min(0.1 + waited / 50, 1))
+        await asyncio.sleep(min(max(0.1, waited / 50), 1))
     return found

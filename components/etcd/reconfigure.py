@@ -78,7 +78,7 @@ def add(host: HostSettings) -> Step:
         if cluster.member(host) is None and _next(view, cluster, "join", host.address):
             await etcd.add_learner(host.address)
 
-    return Step("add learner", host, "add it to etcd as a learner", _retried(attempt))
+    return Step("add learner", host, "add it to etcd as a learner", _retried(attempt), api_only=True)
 
 
 def introduce(host: HostSettings) -> Step:

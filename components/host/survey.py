@@ -7,7 +7,7 @@ import stat
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import PurePosixPath
 from typing import Literal
 
@@ -22,6 +22,8 @@ STAMP = "%d.%i.%s.%.9Y.%.9Z"
 # Prints the SHA-256 of its input first. Where coreutils is built without OpenSSL, it takes seven times as long.
 DIGEST = "if command -v openssl >/dev/null; then openssl dgst -sha256 -r; else sha256sum; fi"
 _LARGEST_READ = 16 << 20
+# Parts the sections of the output. No file holds it.
+_MARK = secrets.token_hex(12)
 
 
 class Glob(str):
@@ -83,9 +85,7 @@ class Listing:
 
 
 async def survey(host: Host, query: Query) -> Listing:
-    mark = secrets.token_hex(12)
-    output = await host.run(_script(host.settings, query, mark))
-    return _parse(host.settings, query, _sections(output, mark))
+    return _parse(host.settings, query, _sections(await host.run(_script(host.settings, query))))
 
 
 def _words(host: HostSettings, paths: Iterable[str]) -> str:
@@ -97,18 +97,19 @@ def _folders(paths: Iterable[str]) -> list[str]:
     """The folders above these paths, outermost first, a glob's staying globs."""
     found: dict[str, None] = {}
     for path in paths:
-        for parent in reversed(PurePosixPath(path).parents):
-            found.setdefault(Glob(parent) if isinstance(path, Glob) else str(parent))
+        for end in (index for index, letter in enumerate(path) if letter == "/"):
+            found.setdefault(type(path)(path[:end] or "/"))
     return list(found)
 
 
-def _script(host: HostSettings, query: Query, mark: str) -> str:
+@lru_cache(maxsize=64)
+def _script(host: HostSettings, query: Query) -> str:
     read = (*query.read, Glob(f"{LEDGER}/*"))
     asked = (*read, *query.hash, *query.stat)
     folders = _folders(asked)
     leftovers = " ".join(f"{_words(host, [folder]).rstrip('/')}/{TEMPORARY}*" for folder in folders if folder != "/")
     return lines(
-        f'say() {{ printf \'{mark}%s\\0%s\\0\' "$1" "${{2-}}"; }}',
+        f'say() {{ printf \'{_MARK}%s\\0%s\\0\' "$1" "${{2-}}"; }}',
         # A folder that can't be entered would make everything in it look absent.
         f"for f in {_words(host, folders)}; do",
         '  if [ -d "$f" ] && ! [ -r "$f" -a -x "$f" ]; then echo "cannot read the folder $f" >&2; exit 1; fi',
@@ -120,18 +121,18 @@ def _script(host: HostSettings, query: Query, mark: str) -> str:
         "done",
         # Files may vanish while another step works; each is then absent, which is true.
         f"""say stat; [ $# = 0 ] || stat --printf '%f %U {STAMP} %n\\0' -- "$@" 2>/dev/null || :""",
-        _read_all(f"{_words(host, read)} {shlex.join(query.kernel)}", mark),
+        _read_all(f"{_words(host, read)} {shlex.join(query.kernel)}"),
         _hash_the_touched(host, query.hash),
         (f"say probe {shlex.quote(name)}; {{ {probe}\n}}" for name, probe in query.probes),
     )
 
 
-def _read_all(paths: str, mark: str) -> str:
+def _read_all(paths: str) -> str:
     """One process reads every file, as starting a hundred is most of a survey. Its own environment parts them."""
     return lines(
         "set --",
         f'for f in {paths}; do [ ! -f "$f" ] || {{ say file "$f"; set -- "$@" /proc/self/environ "$f"; }}; done',
-        f'if [ $# != 0 ] && ! env -i {mark}next= _= "$(command -v head)" -qc {_LARGEST_READ} -- "$@"; then',
+        f'if [ $# != 0 ] && ! env -i {_MARK}next= _= "$(command -v head)" -qc {_LARGEST_READ} -- "$@"; then',
         "  gone=",
         '  for f; do if [ ! -e "$f" ]; then gone=1; say gone "$f"; else [ -r "$f" ]; fi; done',
         '  [ "$gone" ]',
@@ -155,8 +156,8 @@ def _hash_the_touched(host: HostSettings, paths: Iterable[str]) -> str:
     )
 
 
-def _sections(output: bytes, mark: str) -> Iterator[tuple[str, str, bytes]]:
-    for section in output.split(mark.encode())[1:]:
+def _sections(output: bytes) -> Iterator[tuple[str, str, bytes]]:
+    for section in output.split(_MARK.encode())[1:]:
         kind, name, body = section.split(b"\0", 2)
         yield kind.decode(), name.decode(errors="surrogateescape"), body
 

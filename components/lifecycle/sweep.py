@@ -54,7 +54,9 @@ def files(view: View, host: HostSettings, wanted: Mapping[str, Collection[str]],
     steps = [
         s for group in groups for s in placing.prune(host, facts, group, wanted.get(group, ()), kept.get(group, False))
     ]
-    builds = {path.rpartition("/bin/")[0] for path in facts.files.under(layout.SERVERS) if "/bin/" in path}
+    pruned = {path for path, group in facts.files.owned.items() if group == servers.GROUP}
+    staying = set(facts.files.under(layout.SERVERS)) - (pruned - set(wanted.get(servers.GROUP, ())))
+    builds = {path.rpartition("/bin/")[0] for path in staying if "/bin/" in path}
     hollow = [path for path in facts.files.under(layout.SERVERS) if path.count("/") == 3 and path not in builds]
     if hollow:
         commands = f"rm -rf {quoted(host, *hollow)}"

@@ -76,6 +76,10 @@ def _last(host: HostSettings, peers: Sequence[HostSettings]) -> Refusal:
 
 async def _spare(site: Site, host: HostSettings) -> None:
     """Waits for the masters that are starting. A single master can't be spared, and restarts all the same."""
+    view = await site.view(host)
+    known = _peers(view, host)
+    if all(map(view.sees, known)) and not any(await together(api.readiness(view, peer)(site) for peer in known)):
+        return
     view = await site.fresh()
     peers = view.visible(_peers(view, host))
     ready: list[HostSettings] = []

@@ -93,10 +93,10 @@ class Processes(Manager):
         return lines(
             "if alive; then",
             f'  first=$(head -n 1 {definition} 2>/dev/null || :); left=${{first#"{_PATIENCE}"}}',
-            "  case $left in '' | *[!0-9]*) left=30;; esac; left=$((left * 10))",
+            "  case $left in '' | *[!0-9]*) left=30;; esac; left=$((left * 25))",
             '  kill -TERM "$pid" 2>/dev/null && kill -CONT "$pid" 2>/dev/null || :',
             "  while alive; do",
-            '    left=$((left - 1)); [ $left -gt 0 ] || kill -KILL "$pid" 2>/dev/null || :; sleep 0.1',
+            '    left=$((left - 1)); [ $left -gt 0 ] || kill -KILL "$pid" 2>/dev/null || :; sleep 0.04',
             "  done",
             "fi",
         )
