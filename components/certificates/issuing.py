@@ -23,10 +23,6 @@ class Issuer:
     now: datetime
     revoked: Collection[int] = ()
 
-    def cause(self, subject: Subject, held: Pair) -> str | None:
-        """Why what is held has to be reissued. These are the only causes."""
-        return self._unsound(held) or self._outdated(subject, x509.certificates(held.certificate)[0])
-
     def _unsound(self, held: Pair) -> str | None:
         """The causes that call for a new key too."""
         chain, key, signer = x509.certificates(held.certificate), x509.private_key(held.key), self.trust.signer
@@ -61,11 +57,12 @@ class Issuer:
 
     def ensure(self, subject: Subject, held: Pair) -> tuple[Pair, str | None]:
         """The pair to have, and the cause if it is a new one."""
-        cause = self.cause(subject, held)
+        unsound = self._unsound(held)
+        cause = unsound or self._outdated(subject, x509.certificates(held.certificate)[0])
         chain = self.trust.served_chain if "server" in subject.uses else ""
         if cause is None:
             return Pair(x509.pem(x509.certificates(held.certificate)[0]) + chain, held.key), None
         # With the same key only one file changes, so a server that reloads never meets a mismatched pair.
-        key = (None if self._unsound(held) else x509.private_key(held.key)) or x509.new_key()
+        key = (None if unsound else x509.private_key(held.key)) or x509.new_key()
         leaf = self.trust.signer.issue(subject, key, self.now, timedelta(days=self.settings.validity_days))
         return Pair(x509.pem(leaf) + chain, x509.key_pem(key)), cause

@@ -28,7 +28,7 @@ async def run(site: Site) -> None:
 
     async def planned() -> list[Step]:
         now = await site.view()
-        # One may be lost between two plans, and would pass for one that is done.
+        # One that is lost between two plans would pass for done. By then, "nothing was changed" is not true.
         try:
             _unseen(now, abandoned)
         except Refusal as refusal:
