@@ -51,7 +51,8 @@ if [ -f "$stamp" ]; then
     .venv/bin/python -m pip uninstall --quiet --quiet --yes pulumi-slipway
 fi
 echo "Installing Python packages"
-.venv/bin/python -m pip install --quiet --disable-pip-version-check "$@" ||
+# Pulumi runs `pip list` at every start, which takes an older pip twice as long.
+.venv/bin/python -m pip install --quiet --disable-pip-version-check "pip>=25.2" "$@" ||
     fail "pip could not install the packages of $file. Mend what it reports above, then run make again."
 rm .venv/installing
 echo "$wanted" >"$stamp"
