@@ -3,6 +3,8 @@
 import argparse
 import json
 import shutil
+import subprocess
+import sys
 import tempfile
 import time
 from collections import Counter
@@ -16,6 +18,7 @@ from .choosers import AtRandom, Everywhere
 from .scenarios import PARTS
 
 RANDOM_STOPS = 5
+WORKERS = "workers"
 
 
 def tell(text):
@@ -58,22 +61,36 @@ def run_part(name, file, seed):
     return {scenario.name: progress[scenario.name] for scenario in part.cycle}
 
 
+def run_workers(file):
+    """Kubelets need guests, and guests a network namespace, so this part is a process of its own."""
+    if not file.exists():
+        tests = [sys.executable, "-m", "pytest", "-rP", "tests/vm/test_workers_interrupted.py"]
+        if subprocess.run([sys.executable, "-m", "tests.vm.bed", *tests], cwd=CHECKOUT).returncode:
+            sys.exit(f"{WORKERS}: failed")
+        file.write_text(json.dumps({"passed": True}))
+    print(f"{WORKERS:24} passed")
+
+
 def main():
+    parts = [*PARTS, WORKERS]
     parser = argparse.ArgumentParser(prog="make soak ARGS=", description=__doc__)
-    parser.add_argument("parts", nargs="*", help=f"some of: {' '.join(PARTS)}")
+    parser.add_argument("parts", nargs="*", help=f"some of: {' '.join(parts)}")
     parser.add_argument("--seed", default="1")
     parser.add_argument("--restart", action="store_true", help="forget what has passed")
     parser.add_argument("--progress", type=Path, default=CHECKOUT / ".slipway" / "soak", help="where it is kept")
     options = parser.parse_args()
-    if unknown := set(options.parts) - PARTS.keys():
+    if unknown := set(options.parts) - set(parts):
         parser.error(f"no such part: {' '.join(unknown)}")
     options.progress.mkdir(parents=True, exist_ok=True)
     results = {}
-    for name in options.parts or PARTS:
+    for name in options.parts or parts:
         file = options.progress / f"{name}.json"
         if options.restart:
             file.unlink(missing_ok=True)
-        results |= run_part(name, file, options.seed)
+        if name == WORKERS:
+            run_workers(file)
+        else:
+            results |= run_part(name, file, options.seed)
     for name, state in results.items():
         print(f"{name:24} passed: {len(state['covered']):3} points, {state['random']} more stops")
     print(dict(Counter(way for state in results.values() for way in state["covered"].values())))

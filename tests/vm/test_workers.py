@@ -1,164 +1,44 @@
-"""One master and two workers, through their life. The tests share the cluster, and each goes on from the last.
+"""One master and two workers, through their life. The tests share the cluster, and each goes on from the last."""
 
-w1 has Debian's containerd and runc. w2 has none, and gets them from a source. The master is a folder at the bed's
-own address, since an API server in a guest is many times slower; the last test has one in a guest.
-"""
-
-import json
 import re
 import subprocess
-import threading
-import time
-from contextlib import closing, contextmanager
+from contextlib import closing
 from pathlib import Path
 
-import httpx
 import pytest
 
 from tests.support import registry
-from tests.support.stack import KUBERNETES, OLDER_KUBERNETES, Stack, eventually
+from tests.support.stack import KUBERNETES, OLDER_KUBERNETES, eventually
 from tests.vm.bed import Bed
 from tests.vm.guests import GuestStack
+from tests.vm.workers import (
+    APT,
+    SERVE,
+    apply,
+    deploy,
+    fetch,
+    is_cleared,
+    kubectl,
+    make,
+    nodes,
+    pod_spec,
+    pods,
+    ready,
+    service_answers,
+    start_pod,
+    staying_available,
+    thing,
+    where,
+)
 from tests.workers import images
 
-NODE_PORT = 30080
 PROXY = "http://192.0.2.1:3128"
-APT = "apt-get -qq update; DEBIAN_FRONTEND=noninteractive apt-get -qq install containerd runc"
-SERVE = """mkdir -p /www/cgi-bin; hostname >/www/index.html; echo serving
-printf '#!/bin/sh\\necho\\necho $REMOTE_ADDR' >/www/cgi-bin/caller; busybox chmod +x /www/cgi-bin/caller
-exec httpd -f -p 0.0.0.0:80 -h /www"""
-
-
-class WithFolderMaster(GuestStack):
-    def __init__(self, *arguments, **config):
-        super().__init__(*arguments, **config)
-        Stack.add(self, "m1", address=self.bed.address)
-
-    def address(self, name):
-        return self.bed.address if name == "m1" else super().address(name)
-
-    def path(self, name, path=""):
-        return (Stack if name == "m1" else GuestStack).path(self, name, path)
-
-    def pids(self, *names):
-        return (Stack if names == ("m1",) else GuestStack).pids(self, *names)
 
 
 @pytest.fixture(scope="module")
 def stack(tmp_path_factory):
     with Bed() as bed, closing(make(bed, tmp_path_factory.mktemp("stack"))) as stack:
         yield stack
-
-
-def make(bed, folder):
-    runtime = images.runtime_folder(folder)
-    stack = WithFolderMaster(
-        folder,
-        bed,
-        {"w1": "worker", "w2": "worker"},
-        kubernetes=OLDER_KUBERNETES,
-        source={"kubernetes": "conda-forge", "etcd": "conda-forge", "containerd": runtime, "runc": runtime},
-        workers={"containerd": "1.7.24", "runc": "1.1.15"},
-        images={"pause": images.PAUSE, "coredns": images.COREDNS, "archives": [images.archive(folder)]},
-        kubeletConfig={"maxPods": 50, "evictionHard": {"memory.available": "50Mi"}},
-        clients=[],
-        controllers=None,
-    )
-    stack.guest("w1").run(APT, timeout=900)
-    return stack
-
-
-def kubectl(stack, *arguments, input=None, check=True):
-    command = [images.conda("kubectl", KUBERNETES), "--cache-dir", stack.folder / "kube-cache", *arguments]
-    variables = {"KUBECONFIG": stack.path("m1", "/etc/kubernetes/admin.conf"), "HOME": stack.folder}
-    done = subprocess.run(command, env=variables, input=input, capture_output=True, text=True, timeout=900)
-    assert done.returncode == 0 or not check, done.stdout + done.stderr
-    return done.stdout + done.stderr
-
-
-def apply(stack, *objects):
-    kubectl(stack, "apply", "-f", "-", input=json.dumps({"apiVersion": "v1", "kind": "List", "items": objects}))
-
-
-def nodes(stack):
-    return {node["metadata"]["name"]: node for node in stack.api("m1").get("/api/v1/nodes").json()["items"]}
-
-
-def is_ready(thing):
-    return {"type": "Ready", "status": "True"} in [
-        {key: one[key] for key in ("type", "status")} for one in thing["status"].get("conditions", ())
-    ]
-
-
-def ready(stack):
-    return {name for name, node in nodes(stack).items() if is_ready(node)}
-
-
-def pods(stack, app="web"):
-    found = stack.api("m1").get("/api/v1/namespaces/default/pods", params={"labelSelector": f"app={app}"}).json()
-    return [pod for pod in found["items"] if is_ready(pod) and not pod["metadata"].get("deletionTimestamp")]
-
-
-def where(stack):
-    return sorted(pod["spec"]["nodeName"] for pod in pods(stack))
-
-
-def thing(kind, name, version="v1", **fields):
-    return {"apiVersion": version, "kind": kind, "metadata": {"name": name, "labels": {"app": name}}, **fields}
-
-
-def pod_spec(script, image=images.BUSYBOX, **more):
-    container = {"name": "main", "image": image, "command": ["sh", "-c", script]}
-    return {"containers": [container], "terminationGracePeriodSeconds": 5, **more}
-
-
-def start_pod(stack, name, node, image=images.BUSYBOX):
-    apply(stack, thing("Pod", name, spec=pod_spec("sleep 9999", image, nodeName=node)))
-    return eventually(lambda: pods(stack, name), 300)[0]
-
-
-def fetch(stack, pod, url):
-    """What a pod gets, once the Service's rules and DNS have caught up."""
-
-    def attempt():
-        said = kubectl(stack, "exec", pod, "--", "sh", "-c", f"echo got $(wget -q -T 5 -O- {url})", check=False)
-        return re.findall(r"(?m)^got (\S+)", said)
-
-    return eventually(attempt, 180)[0]
-
-
-def service_answers(stack, node):
-    start_pod(stack, "client", node)
-    assert fetch(stack, "client", "http://web.default.svc.cluster.local").startswith("web-")
-    kubectl(stack, "delete", "pod", "client")
-
-
-@contextmanager
-def staying_available(stack):
-    """Asks the Service without a pause. It is down when no worker's port answers."""
-    rounds, errors, done = [], [], threading.Event()
-
-    def answers(name):
-        try:
-            return client.get(f"http://{stack.address(name)}:{NODE_PORT}").raise_for_status()
-        except httpx.HTTPError as error:
-            errors.append(f"{time.strftime('%X')} {name}: {error!r}")
-
-    def ask():
-        while not done.wait(0.5):
-            rounds.append(any(map(answers, ["w1", "w2"] * 2)))
-
-    client = httpx.Client(trust_env=False, timeout=10, headers={"Connection": "close"})
-    thread = threading.Thread(target=ask)
-    thread.start()
-    try:
-        yield
-    finally:
-        done.set()
-        thread.join()
-        client.close()
-    assert rounds and all(rounds), f"{rounds.count(False)} of {len(rounds)} rounds got no answer: {errors}"
-    print(f"all {len(rounds)} rounds were answered; single requests that failed: {errors}")
 
 
 def test_swap_is_refused_before_anything_changes(stack):
@@ -198,21 +78,7 @@ def test_a_deployment_runs_on_both_with_logs_and_exec(stack):
     del stack.host("w1")["taints"]
     stack.up()
     assert not nodes(stack)["w1"]["spec"].get("taints")
-    labels, selector = {"app": "web"}, {"matchLabels": {"app": "web"}}
-    spread = {"maxSkew": 1, "topologyKey": "kubernetes.io/hostname", "labelSelector": selector}
-    spread |= {"whenUnsatisfiable": "DoNotSchedule", "nodeTaintsPolicy": "Honor"}
-    template = {"metadata": {"labels": labels}, "spec": pod_spec(SERVE, topologySpreadConstraints=[spread])}
-    # An evicted pod must serve until every kube-proxy has dropped it, which takes a slow guest a while.
-    template["spec"]["terminationGracePeriodSeconds"] = 20
-    template["spec"]["containers"][0]["readinessProbe"] = {"tcpSocket": {"port": 80}, "timeoutSeconds": 10}
-    ports = [{"port": 80, "nodePort": NODE_PORT}]
-    apply(
-        stack,
-        thing("Deployment", "web", "apps/v1", spec={"replicas": 2, "selector": selector, "template": template}),
-        thing("Service", "web", spec={"type": "NodePort", "selector": labels, "ports": ports}),
-        thing("PodDisruptionBudget", "web", "policy/v1", spec={"selector": selector, "minAvailable": 1}),
-    )
-    eventually(lambda: where(stack) == ["w1", "w2"], 300)
+    deploy(stack)
     for name in (pod["metadata"]["name"] for pod in pods(stack)):
         assert kubectl(stack, "logs", name) == "serving\n"
         assert kubectl(stack, "exec", name, "--", "hostname") == f"{name}\n"
@@ -328,14 +194,6 @@ def test_a_restore_restarts_the_kubelets(stack):
     service_answers(stack, "w2")
 
 
-def is_cleared(guest):
-    script = """find /opt /etc/cni /etc/kubernetes /var/lib/kubelet/pki /var/lib/kubelet/pods ! -type d || :
-    pgrep -l 'kube|httpd|coredns|sleep|containerd-shim' || :; ip route show proto 83
-    iptables-save | grep -E 'KUBE-SVC|slipway' || :; grep /var/lib/kubelet /proc/mounts || :"""
-    assert guest.run(script).stdout == ""
-    return True
-
-
 def test_a_removed_worker_is_drained_and_cleared(stack):
     stack.remove("w2")
     with staying_available(stack):
@@ -345,30 +203,9 @@ def test_a_removed_worker_is_drained_and_cleared(stack):
     stack.settled()
 
 
-def test_a_join_that_is_killed_at_every_step_is_finished_by_the_next_run(stack):
-    stack.guest("w2").run("rm -r /var/lib/containerd")
-    stack.reboot("w2")
-    stack.add("w2", "worker")
-    visited = stack.folder / "visited"
-    visited.write_text("")
-    killer = {"inject": Path(images.__file__).with_name("killer.py"), "KILLER_VISITED": visited, "KILLER_HOST": "w2"}
-    while True:
-        before, run = visited.read_text(), stack.start(*stack.command("up"), **killer)
-        said = stack.finish(run)
-        if visited.read_text() == before:
-            break
-        stack.run("pulumi", "cancel", "--yes")
-    assert run.returncode == 0, said
-    print(visited.read_text())
-    kinds = ("create node", "install worker-programs", "issue token", "bootstrap kubelet", "approve certificate")
-    assert {f"{when} {kind}" for when in ("before", "after") for kind in kinds} <= set(visited.read_text().splitlines())
-    assert ready(stack) == {"w1", "w2"}
-    assert "bootstrap-token" not in kubectl(stack, "-n", "kube-system", "get", "secrets")
-    service_answers(stack, "w2")
-    stack.settled()
-
-
 def test_a_dead_worker_is_removed(stack):
+    stack.add("w2", "worker")
+    stack.up()
     start_pod(stack, "doomed", "w2")
     stack.guest("w2").run("systemctl disable kubelet kube-proxy slipway-routes; sync")
     stack.power_off("w2")
