@@ -52,7 +52,7 @@ if [ -f "$stamp" ]; then
 fi
 echo "Installing Python packages"
 # Pulumi runs `pip list` at every start, which takes an older pip twice as long.
-.venv/bin/python -m pip install --quiet --disable-pip-version-check "pip>=25.2" "$@" ||
+.venv/bin/python -m pip install -qq --disable-pip-version-check "pip>=25.2" "$@" ||
     fail "pip could not install the packages of $file. Mend what it reports above, then run make again."
 rm .venv/installing
 echo "$wanted" >"$stamp"
