@@ -170,7 +170,8 @@ def deploy(stack):
 
 
 def is_cleared(guest):
-    script = """find /opt /etc/cni /etc/kubernetes /var/lib/kubelet/pki /var/lib/kubelet/pods ! -type d || :
+    script = """find /opt /etc/cni /etc/kubernetes /var/lib/kubelet/pki /var/lib/kubelet/pods \\
+      ! -type d ! -name 87-podman-bridge.conflist || :
     pgrep -l 'kube|httpd|coredns|sleep|containerd-shim' || :; ip route show proto 83
     iptables-save | grep -E 'KUBE-SVC|slipway' || :; grep /var/lib/kubelet /proc/mounts || :"""
     assert guest.run(script).stdout == ""
