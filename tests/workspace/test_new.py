@@ -1,4 +1,5 @@
 import json
+import os
 import re
 import subprocess
 import sys
@@ -60,7 +61,9 @@ def test_the_venv_is_made_once_and_a_failed_install_is_tried_again(tmp_path):
 
     def run(python=sys.executable):
         command = ["sh", TEMPLATE / "venv.sh", python, requirements.name, "--requirement", requirements.name]
-        result = subprocess.run(command, cwd=root, capture_output=True, text=True)
+        result = subprocess.run(
+            command, cwd=root, env=os.environ | {"PIP_NO_INDEX": "1"}, capture_output=True, text=True
+        )
         assert result.stdout == ""
         return result.returncode, result.stderr
 

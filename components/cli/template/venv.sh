@@ -51,8 +51,9 @@ if [ -f "$stamp" ]; then
     .venv/bin/python -m pip uninstall --quiet --quiet --yes pulumi-slipway
 fi
 echo "Installing Python packages"
-# Pulumi runs `pip list` at every start, which takes an older pip twice as long.
-.venv/bin/python -m pip install -qq --disable-pip-version-check "pip>=25.2" "$@" ||
+.venv/bin/python -m pip install -qq --disable-pip-version-check "$@" ||
     fail "pip could not install the packages of $file. Mend what it reports above, then run make again."
 rm .venv/installing
+# Pulumi runs `pip list` at every start, which takes an older pip twice as long. An index may lack a newer one.
+.venv/bin/python -m pip install -qqq --disable-pip-version-check --retries 0 "pip>=25.2" || :
 echo "$wanted" >"$stamp"
