@@ -5,8 +5,8 @@ import contextlib
 from collections.abc import AsyncIterator
 from dataclasses import dataclass
 
-# How long one that would go last waits for the engine to start the others.
-_GRACE_SECONDS = 1.0
+# How long one that would go last waits for the engine to start another, and then for the rest.
+_LONELY_SECONDS, _GRACE_SECONDS = 4.0, 1.0
 
 
 @dataclass(frozen=True)
@@ -21,13 +21,18 @@ class Turns:
     def __init__(self) -> None:
         self._lock = asyncio.Lock()
         self._ahead = 0
+        self._joined = asyncio.Event()
 
     @contextlib.asynccontextmanager
     async def take(self, last: bool) -> AsyncIterator[None]:
         if last:
+            with contextlib.suppress(TimeoutError):
+                await asyncio.wait_for(self._joined.wait(), _LONELY_SECONDS)
             await asyncio.sleep(_GRACE_SECONDS)
             while self._ahead:
                 await asyncio.sleep(0.05)
+        else:
+            self._joined.set()
         self._ahead += not last
         try:
             async with self._lock:

@@ -30,7 +30,7 @@ def plan(view: View, cluster: Cluster, daemon: Daemon) -> list[Step]:
     if not daemon.running:
         return []
     closing = [*([data.forbid_first_start(host)] if facts.has(layout.BOOTSTRAP) else []), *data.secure(host, facts)]
-    leads = cluster.leader is not None and cluster.leader.address == host.address
+    leads = len(cluster.voters()) > 1 and cluster.leader is not None and cluster.leader.address == host.address
     if daemon.outdated:
         membership.check_restart(seats.seats(view, cluster), host.address)
         steps = [reconfigure.prepare_restart(host), *files, *daemon.plan()]
