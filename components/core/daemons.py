@@ -241,9 +241,10 @@ class Daemon:
             await self._write(site, old)
             await self._restart(site)
             left = await self.obstacle(site, self.seconds)
-            for name in self.dependents:
+            # One that still runs may be about to give up on its lease.
+            for name in self.dependents if self.host.root else ():
                 if self.facts.service(name).running:
-                    await site.host(self.host).run(self._manager.start(name))
+                    await site.host(self.host).run(self._manager.restart(name))
         except SlipwayError as error:
             left = f"could not be put back: {error}"
         outcome = f"but even so it {left}" if left else "and it is ready again"
