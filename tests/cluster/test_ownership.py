@@ -4,12 +4,12 @@ import json
 
 import pytest
 
-from tests.support.stack import PKI, eventually
+from tests.support.stack import LONG_LEASES, PKI, eventually
 
 
 @pytest.fixture(scope="module")
 def stack(new_shared_stack):
-    stack = new_shared_stack("m1", protect=True)
+    stack = new_shared_stack("m1", protect=True, flags=LONG_LEASES)
     stack.up()
     stack.put("m1", "precious", "secrets")
     stack.cluster = stack.outputs()["clusterId"]

@@ -5,13 +5,13 @@ import re
 import pytest
 
 from tests.support.probe import Probe
-from tests.support.stack import PKI
+from tests.support.stack import LONG_LEASES, PKI
 from tests.support.witness import API, flag
 
 
 @pytest.fixture(scope="module")
 def stack(new_shared_stack):
-    stack = new_shared_stack("m2", upgrade={"shutdownDelaySeconds": 3})
+    stack = new_shared_stack("m2", upgrade={"shutdownDelaySeconds": 3}, flags=LONG_LEASES)
     stack.add("b1", "balancer")
     stack.up()
     stack.kubeconfig = stack.outputs()["kubeconfig"]

@@ -26,7 +26,8 @@ def test_two_clusters_in_one_program_and_one_of_them_is_let_go(new_stack):
 
 def test_the_stages_with_a_resource_between_them_and_the_hardened_settings(new_stack):
     hardened = yaml.safe_load(*examples("security.md", "yaml"))
-    stack = new_stack("m1", **{key.removeprefix("slipway:"): value for key, value in hardened.items()})
+    settings = {key.removeprefix("slipway:"): value for key, value in hardened.items()}
+    stack = new_stack("m1", controllers=None, **settings)
     use(stack, examples("library.md", "python")[1])
     stack.up()
     assert (stack.folder / "events").read_text() == "create etcd: etcd\n"

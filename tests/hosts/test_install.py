@@ -50,7 +50,8 @@ def mirror(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def stack(new_shared_stack, mirror):
-    stack = new_shared_stack()
+    # The delay also sets how long haproxy lets a busy master take over a check.
+    stack = new_shared_stack(upgrade={"shutdownDelaySeconds": 10})
     stack.variables["SLIPWAY_CACHE_DIR"] = str(stack.folder / "cache")
     stack.sshds["bastion"] = Sshd(stack.folder / "ssh", f"{stack.network}.2", options={"MaxStartups": 2})
     noisy = {"noise": "Welcome, and no newline", "banner": "Keep out\n"}

@@ -198,8 +198,8 @@ async def test_a_broken_link_fails_every_call_and_the_next_command_reconnects(ss
 
 @in_loop
 async def test_a_quiet_command_outlives_the_silence_limit(sshd):
-    async with connected(sshd(), {"silence": 1}) as host:
-        assert await output(host, "sleep 1.5; echo done") == "done\n"
+    async with connected(sshd(), {"silence": 3}) as host:
+        assert await output(host, "sleep 4; echo done") == "done\n"
 
 
 @asynccontextmanager

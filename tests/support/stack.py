@@ -38,6 +38,9 @@ KUBERNETES, OLDER_KUBERNETES, ETCD = "1.34.3", "1.33.4", "3.4.16"
 PKI = "/etc/kubernetes/pki"
 # Starting the rest costs each master seconds of CPU.
 FEW_CONTROLLERS = "namespace-controller,certificatesigningrequest-signing-controller"
+# For tests that count on every service after a roll. Under a `root`, nothing restarts one that has lost its lease.
+_LEASE = {"leader-elect-lease-duration": "150s", "leader-elect-renew-deadline": "120s"}
+LONG_LEASES = {"controllerManager": _LEASE, "scheduler": _LEASE}
 _LETTERS = {"m": 10, "e": 30, "b": 50, "w": 60, "c": 100}
 
 

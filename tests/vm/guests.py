@@ -11,7 +11,7 @@ import ssl
 
 import httpx
 
-from tests.support.stack import Stack, eventually
+from tests.support.stack import LONG_LEASES, Stack, eventually
 
 # Whatever Slipway writes, and nothing that the services do.
 _MANAGED = (
@@ -19,17 +19,11 @@ _MANAGED = (
     " -ignore_readdir_race ! -name lock-holder ! -path '*/volume-plugins*' ! -path '/var/lib/slipway/backups*'"
 )
 _UNITS = "'etcd*' 'kube*' 'containerd*' 'slipway-haproxy*' 'slipway-keepalived*'"
-_LEASE = {
-    "leader-elect-lease-duration": "150s",
-    "leader-elect-renew-deadline": "120s",
-    "leader-elect-retry-period": "10s",
-}
 # An emulated guest on a busy machine may stand still for seconds.
 PATIENT = {
     "etcd": {"heartbeat-interval": 1000, "election-timeout": 10000},
     "apiserver": {"etcd-readycheck-timeout": "15s", "etcd-healthcheck-timeout": "15s"},
-    "controllerManager": _LEASE,
-    "scheduler": _LEASE,
+    **{name: lease | {"leader-elect-retry-period": "10s"} for name, lease in LONG_LEASES.items()},
 }
 
 

@@ -259,7 +259,7 @@ def test_kubeadm_join_gives_a_ready_node_that_is_left_alone(stack, tmp_path):
 
     # The guest's kernel does not publish its configuration, which that check reads.
     guest.run(stack.slipway("join-command").strip() + " --ignore-preflight-errors=SystemVerification", timeout=900)
-    eventually(lambda: nodes(stack)["j1"]["spec"].get("podCIDR"))
+    eventually(lambda: "j1" in nodes(stack) and nodes(stack)["j1"]["spec"].get("podCIDR"))
     guest.run(stack.slipway("join-network", "j1"))
     eventually(lambda: "j1" in ready(stack), 300)
     before = stack.fingerprint()["j1"], nodes(stack)["j1"]["spec"], nodes(stack)["j1"]["metadata"]["labels"]

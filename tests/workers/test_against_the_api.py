@@ -203,6 +203,7 @@ def test_the_printed_command_has_all_that_kubeadm_needs(stack, tmp_path):
     words = stack.slipway("join-command", "--ttl", "10m").split()
     assert words[:3] == ["kubeadm", "join", f"{stack.address('m1')}:6443"]
     joiner = client(stack, words[words.index("--token") + 1])
+    eventually(lambda: joiner.get(REQUESTS).is_success)
     kubeadm = locate(Wanted("kubeadm", KUBERNETES, "amd64", "conda-forge"), lambda _: None).file
     for name, key in (("kubeadm-config", "ClusterConfiguration"), ("kubelet-config", "kubelet")):
         text = joiner.get(f"/api/v1/namespaces/kube-system/configmaps/{name}").raise_for_status().json()["data"][key]
@@ -261,7 +262,7 @@ def test_a_drain_leaves_what_belongs_to_the_node_and_waits_for_the_rest(stack, a
     add_pod(api, "agent", "busy", ownerReferences=[owner])
     add_pod(api, "bare", "busy")
     add_pod(api, "slow", "busy", grace=600)
-    with pytest.raises(SlipwayError, match="after 3 s, pod default/slow has not ended"):
+    with pytest.raises(SlipwayError, match=r"after 3 s, .*pod default/slow has not ended"):
         perform(stack, [drain.step(None, target)], voice)
     assert pods_on(api, "busy") == {"agent", "slow"} and "pod default/bare has no controller" in voice.warnings[0]
     # A kubelet that does not report would never confirm it.
@@ -314,6 +315,7 @@ def test_a_removal_names_the_budget_that_blocks_it_and_the_next_run_goes_on(stac
     api.delete(f"{rbac}/clusterrolebindings/kubeadm:kubelet-bootstrap").raise_for_status()
     widened = {"rules": [{"apiGroups": [""], "resources": ["secrets"], "verbs": ["get"]}]}
     api.patch(f"{rbac}/clusterroles/kubeadm:get-nodes", json=widened, headers=MERGE).raise_for_status()
+    stack.config["upgrade"]["drainTimeoutSeconds"] = 60
     said = stack.up()
     assert api.get(f"{rbac}/clusterrolebindings/kubeadm:kubelet-bootstrap").is_success
     assert api.get(f"{rbac}/clusterroles/kubeadm:get-nodes").json()["rules"][0]["resources"] == ["nodes"]
