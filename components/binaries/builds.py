@@ -1,8 +1,10 @@
 """A binary from its source, as a file to put on a host."""
 
 import asyncio
+import math
 import shlex
-from collections.abc import AsyncIterator, Sequence
+import time
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from ..config import HostSettings
@@ -58,13 +60,16 @@ async def find(site: Site, wanted: Sequence[Wanted]) -> dict[str, Build]:
 
 def install(host: HostSettings, facts: Facts, builds: dict[str, Build], group: str, disk: str) -> list[Step]:
     """`builds` is by path on the host; `disk` is the folder whose free space they need."""
-    causes = {path: files.differs(_file(host, path, build, None), facts.files) for path, build in builds.items()}
+    causes = {path: files.differs(_file(path, build), facts.files) for path, build in builds.items()}
     needed = {path: builds[path] for path, cause in causes.items() if cause}
     require_room(host, facts, disk, sum(build.artifact.size for build in needed.values()))
 
     def step(path: str, build: Build) -> Step:
         async def action(site: Site) -> None:
-            await files.write(site.host(host), [_file(host, path, build, site.voice)], facts.files, group)
+            if (await _artifact(build.wanted, site.voice, rehash=True)).sha256 != build.artifact.sha256:
+                raise SlipwayError("it changed at its source during this run. Run again.")
+            file = _file(path, build, _teller(host, build, site.voice))
+            await files.write(site.host(host), [file], facts.files, group)
 
         return Step(f"install {group}", host, f"install {build.title} as {path} ({causes[path]})", action)
 
@@ -78,24 +83,22 @@ def require_room(host: HostSettings, facts: Facts, folder: str, size: int) -> No
         raise Refusal([f"{label(host)}: {folder} has {free // MIB} MiB free, and {need}. Free some space there."])
 
 
-def _file(host: HostSettings, path: str, build: Build, voice: Voice | None) -> files.File:
-    async def chunks() -> AsyncIterator[bytes]:
-        assert voice
-        artifact = await _artifact(build.wanted, voice, rehash=True)
-        if artifact.sha256 != build.artifact.sha256:
-            raise SlipwayError("it changed at its source during this run. Run again.")
-        clock, told = asyncio.get_running_loop().time, 0.0
-        with artifact.file.open("rb") as file:
-            while chunk := file.read(MIB // 2):
-                if clock() - told > 2:
-                    told = clock()
-                    voice.progress(
-                        f"{host.name}: sending {build.title}, {file.tell() // MIB} of {artifact.size // MIB} MiB"
-                    )
-                yield chunk
-
-    stream = files.Stream(build.artifact.sha256, build.artifact.size, chunks, _version_check(path, build.wanted))
+def _file(path: str, build: Build, progress: Callable[[int], None] = lambda _: None) -> files.File:
+    artifact = build.artifact
+    stream = files.Stream(artifact.file, artifact.sha256, artifact.size, _version_check(path, build.wanted), progress)
     return files.File(path, stream, 0o755)
+
+
+def _teller(host: HostSettings, build: Build, voice: Voice) -> Callable[[int], None]:
+    told = -math.inf
+
+    def tell(sent: int) -> None:
+        nonlocal told
+        if time.monotonic() - told > 2:
+            told = time.monotonic()
+            voice.progress(f"{host.name}: sending {build.title}, {sent // MIB} of {build.artifact.size // MIB} MiB")
+
+    return tell
 
 
 def _version_check(path: str, wanted: Wanted) -> str:

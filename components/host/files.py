@@ -11,7 +11,7 @@ import shlex
 from collections.abc import AsyncIterator, Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from pathlib import PurePosixPath
+from pathlib import Path, PurePosixPath
 
 from ..config import HostSettings
 from .host import Host, lines, quoted, rooted
@@ -24,12 +24,16 @@ NOTICE = "# Written by Slipway; `pulumi up` undoes edits."
 
 @dataclass(frozen=True)
 class Stream:
-    """Content too large to hold. `check` is a script that vets it, given its path as `$1`."""
+    """Content too large to hold: a file of this machine.
 
+    `check` is a script that vets the copy, given its path as `$1`. `progress` hears of the bytes sent.
+    """
+
+    source: Path
     sha256: str
     size: int
-    chunks: Callable[[], AsyncIterator[bytes]]
     check: str = ""
+    progress: Callable[[int], None] = lambda _: None
 
 
 @dataclass(frozen=True)
@@ -101,10 +105,12 @@ async def write(host: Host, files: Sequence[File], found: Listing, group: str | 
     foreign = [file for file in files if group and file.path in found.entries and file.path not in found.owned]
     # A rename can't replace a folder.
     in_the_way = [path for path in staged if path in found.entries and found.entries[path].kind == "folder"]
+    # The kernel copies a binary in a tenth of the time that a pipe takes to pass it.
+    direct = await host.reads_our_files()
     script = lines(
         make_folders(at, [*folders, LEDGER]),
         removed_on_exit(at, [*staged.values(), note]),
-        (_stage(at, file, staged[file.path]) for file in files),
+        (_stage(at, file, staged[file.path], direct) for file in files),
         _verify(at, files, staged),
         _sync(at, (staged[file.path] for file in files if not isinstance(file.content, Link))),
         move_aside(at, in_the_way),
@@ -117,7 +123,7 @@ async def write(host: Host, files: Sequence[File], found: Listing, group: str | 
         (_note(at, group, f.path, note, f.sha256) for f in files if group and isinstance(f.content, Stream)),
         then,
     )
-    await host.run(script, _payload(files), seconds=3600)
+    await host.run(script, _payload(files, direct), seconds=3600)
 
 
 def relabel(host: HostSettings, paths: Sequence[str], recursive: bool = False) -> str:
@@ -152,13 +158,17 @@ def _copy_aside(host: HostSettings, paths: Sequence[str]) -> str:
     )
 
 
-def _stage(host: HostSettings, file: File, path: str) -> str:
+def _stage(host: HostSettings, file: File, path: str, direct: bool) -> str:
     word = quoted(host, path)
     if isinstance(file.content, Link):
         return f"ln -s -- {shlex.quote(file.content.target)} {word}"
-    size = len(file.content) if isinstance(file.content, bytes) else file.content.size
+    if direct and isinstance(file.content, Stream):
+        fill = f"cp -- {shlex.quote(str(file.content.source.absolute()))} {word}"
+    else:
+        size = len(file.content) if isinstance(file.content, bytes) else file.content.size
+        fill = f"dd bs=1M count={size} iflag=fullblock,count_bytes status=none of={word}"
     owner = f"; chown {shlex.quote(file.owner)}: {word}" if file.owner else ""
-    return f"dd bs=1M count={size} iflag=fullblock,count_bytes status=none of={word}{owner}; chmod {file.mode:o} {word}"
+    return f"{fill}{owner}; chmod {file.mode:o} {word}"
 
 
 def _verify(host: HostSettings, files: Sequence[File], staged: dict[str, str]) -> str:
@@ -191,10 +201,12 @@ def _note(host: HostSettings, group: str, path: str, staged: str, sha256: str | 
     )
 
 
-async def _payload(files: Sequence[File]) -> AsyncIterator[bytes]:
+async def _payload(files: Sequence[File], direct: bool) -> AsyncIterator[bytes]:
     for file in files:
         if isinstance(file.content, bytes):
             yield file.content
-        elif isinstance(file.content, Stream):
-            async for chunk in file.content.chunks():
-                yield chunk
+        elif isinstance(file.content, Stream) and not direct:
+            with file.content.source.open("rb") as source:
+                while chunk := source.read(1 << 19):
+                    file.content.progress(source.tell())
+                    yield chunk

@@ -49,6 +49,13 @@ class Host:
     async def route(self, port: int, address: str | None = None) -> tuple[str, int]:
         return await self._transport.route(address or self.settings.address, port)
 
+    async def reads_our_files(self) -> bool:
+        """Whether its scripts run here, and as we do: root may not read a home folder on NFS."""
+        return self.settings.connection == "local" and await self._needs_no_sudo()
+
+    async def _needs_no_sudo(self) -> bool:
+        return self.settings.root is not None or await self._transport.is_root()
+
     async def open(self, script: str) -> Process:
         """Starts a script, whose standard input then is whatever else is sent.
 
@@ -56,7 +63,7 @@ class Host:
         script that was cut short a syntax error, so that no part of it runs.
         """
         text = f"{{ {_PRELUDE}\n{script}\n}}".encode()
-        plain = self.settings.root is not None or await self._transport.is_root()
+        plain = await self._needs_no_sudo()
         process = await self._transport.spawn(f"""{"" if plain else "sudo -n "}sh -c 'eval "$(head -c {len(text)})"'""")
         await process.send(text)
         return process
