@@ -58,8 +58,8 @@ class ClientBinaries(pulumi.ComponentResource):
     def __init__(self, name: str, certificates: Certificates, opts: ResourceOptions | None = None) -> None:
         super().__init__("slipway:index:ClientBinaries", name, None, opts)
         self._blueprint = blueprint = certificates._blueprint
-        # Nothing needs them, so they are sent after the servers' binaries, while those start.
-        blueprint.declare(graph.CLIENTS, name, self, blueprint.declared.get(graph.SERVERS, ()))
+        # Nothing needs them, so they are sent while the masters start or drain.
+        blueprint.declare(graph.CLIENTS, name, self, blueprint.declared.get(graph.MEMBER, ()))
         self.register_outputs({})
 
 

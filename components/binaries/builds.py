@@ -14,7 +14,7 @@ from ..core.site import Site, together
 from ..core.steps import Step
 from ..errors import Refusal, SlipwayError
 from ..host import files
-from ..host.host import label
+from ..host.host import CommandFailed, label
 from ..host.system import MIB
 from ..provider.model import Voice
 from . import sources
@@ -66,10 +66,14 @@ def install(host: HostSettings, facts: Facts, builds: dict[str, Build], group: s
 
     def step(path: str, build: Build) -> Step:
         async def action(site: Site) -> None:
-            if (await _artifact(build.wanted, site.voice, rehash=True)).sha256 != build.artifact.sha256:
-                raise SlipwayError("it changed at its source during this run. Run again.")
-            file = _file(path, build, _teller(host, build, site.voice))
-            await files.write(site.host(host), [file], facts.files, group)
+            wanted = [_file(path, build, _teller(host, build, site.voice))]
+            try:
+                await files.write(site.host(host), wanted, facts.files, group)
+            except (CommandFailed, OSError):
+                # The host checks what arrives, so our copy is hashed, and mended, only once it is in doubt.
+                if (await _artifact(build.wanted, site.voice, rehash=True)).sha256 != build.artifact.sha256:
+                    raise SlipwayError("it changed at its source during this run. Run again.") from None
+                await files.write(site.host(host), wanted, facts.files, group)
 
         return Step(f"install {group}", host, f"install {build.title} as {path} ({causes[path]})", action)
 

@@ -13,6 +13,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 from cryptography import x509
 from pulumi_slipway.binaries.sources import Wanted, locate
+from pulumi_slipway.binaries.sources.files import stamp_of
 
 from tests.hosts import machines
 from tests.sources.asking import elf
@@ -130,6 +131,18 @@ def test_a_rerun_changes_nothing_and_downloads_nothing(stack, mirror):
     before = stack.fingerprint(), mirror.requests.total()
     stack.up("--expect-no-changes")
     assert (stack.fingerprint(), mirror.requests.total()) == before
+
+
+def test_a_binary_that_has_rotted_in_the_cache_is_fetched_again(stack):
+    [file] = (stack.folder / "cache").glob("binaries/*/kubectl-*-arm64-*/bin/kubectl")
+    file.write_bytes(elf("arm64")[::-1])
+    note = file.parents[1] / "index.json"
+    held = json.loads(note.read_text())
+    held["files"]["kubectl"]["stamp"] = stamp_of(file)
+    note.write_text(json.dumps(held))
+    stack.path("c1", KUBECTL).unlink()
+    stack.up()
+    assert stack.path("c1", KUBECTL).read_bytes() == file.read_bytes() == elf("arm64")
 
 
 def test_changing_the_login_replaces_and_restarts_nothing(stack):
