@@ -151,7 +151,8 @@ class Stack:
         document = yaml.safe_load(self.file.read_text())
         config = copy.deepcopy(self.config)
         if self._controllers:
-            config.setdefault("flags", {}).setdefault("controllerManager", {})["controllers"] = self._controllers
+            flags = config.setdefault("flags", {})
+            flags["controllerManager"] = flags.get("controllerManager", {}) | {"controllers": self._controllers}
         document["config"] = {f"slipway:{key}": value for key, value in config.items()}
         self.file.write_text(yaml.safe_dump(document))
 
