@@ -1,6 +1,7 @@
 """The program's side of the graph: components only declare resources."""
 
 import inspect
+import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -100,7 +101,19 @@ class Blueprint:
 class Declared(pulumi.CustomResource):
     def __init__(self, node: graph.Node, name: str, inputs: Mapping[str, object], opts: pulumi.ResourceOptions) -> None:
         properties = {**dict.fromkeys(OUTPUTS.get(node.token, ())), "host": node.host, **inputs}
-        super().__init__(node.token, f"{name}-{node.host}" if node.host else name, properties, opts)
+        with no_call_stack():
+            super().__init__(node.token, f"{name}-{node.host}" if node.host else name, properties, opts)
+
+
+@contextmanager
+def no_call_stack() -> Iterator[None]:
+    """The SDK notes who declared a resource, and newer engines print those twenty frames under each of its errors."""
+    limit = getattr(sys, "tracebacklimit", None)
+    sys.tracebacklimit = 1
+    try:
+        yield
+    finally:
+        sys.tracebacklimit = limit
 
 
 def _with_outputs(value: Any) -> Any:

@@ -12,7 +12,7 @@ import pulumi
 from pulumi import Output
 
 from ..config.addresses import parse_ip
-from ..core.declare import Blueprint
+from ..core.declare import Blueprint, no_call_stack
 from . import PLUGIN_VERSION
 
 
@@ -44,7 +44,8 @@ class Command(pulumi.CustomResource):
             retain_on_delete=blueprint.opts.retain_on_delete,
             deleted_with=blueprint.opts.deleted_with,
         )
-        super().__init__("command:local:Command", name, properties, opts.merge(ours))
+        with no_call_stack():
+            super().__init__("command:local:Command", name, properties, opts.merge(ours))
 
 
 def declare_hooks(

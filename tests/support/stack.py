@@ -182,7 +182,7 @@ class Stack:
         process.wait(seconds)
         text = process.log.read_text(errors="replace")
         self.transcript.append(text)
-        assert "Traceback" not in text and "PRIVATE KEY" not in text, text
+        assert not re.search(r"Traceback|declare\.py:\d|PRIVATE KEY", text), text
         if bug := re.search(r"For a bug report: (\S+)", text):
             raise AssertionError(text + Path(bug[1]).read_text())
         return text
