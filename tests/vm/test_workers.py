@@ -272,11 +272,13 @@ def test_kubeadm_join_gives_a_ready_node_that_is_left_alone(stack, tmp_path):
 
 
 def test_without_our_network_a_worker_need_only_register(stack):
+    # Podman's network, which the image has, would make it Ready.
+    stack.guest("w1").run("rm /etc/cni/net.d/87-podman-bridge.conflist")
     stack.config["network"] = {"plugin": "none", "kubeProxy": False}
-    stack.config["kubeletConfig"]["maxPods"] = 30
+    stack.config["kubeletConfig"]["maxPods"] = 35
     stack.up()
     eventually(lambda: "w1" not in ready(stack))
-    assert nodes(stack)["w1"]["status"]["capacity"]["pods"] == "30" and ("w1", "kube-proxy") not in stack.pids("w1")
+    assert nodes(stack)["w1"]["status"]["capacity"]["pods"] == "35" and ("w1", "kube-proxy") not in stack.pids("w1")
     assert stack.guest("w1").run("ls /etc/cni/net.d | grep slipway; ip route show proto 83", check=False).stdout == ""
     stack.settled()
 
