@@ -18,14 +18,13 @@ from ..etcd import membership, reconfigure, seats
 from ..etcd.observe import Cluster, ask
 from ..host.host import label
 from ..host.services import manager
-from ..masters import api
+from ..masters import api, leaders
 from ..workers import drain, kubelet, nodes
 from ..workers.nodes import Node
 
 REASON = "maintenance"
 # They lead by a lease, or hold the virtual IP. The API server and etcd stay until the host goes down.
-_LEADERS = {"master": (layout.SCHEDULER, layout.CONTROLLER_MANAGER), "balancer": (layout.KEEPALIVED,)}
-_LEASES = "/apis/coordination.k8s.io/v1/namespaces/kube-system/leases"
+_LEADERS = {"master": leaders.NAMES, "balancer": (layout.KEEPALIVED,)}
 _SECONDS = 180
 
 
@@ -189,16 +188,7 @@ def _record(host: HostSettings, starting: bool) -> Step:
 
 async def _await_leaders(site: Site) -> None:
     """This host's own have stopped, so whoever renews a lease is another's."""
-    renewals: dict[str, set[str]] = {name: set() for name in _LEADERS["master"]}
-
-    async def obstacle() -> str | None:
-        server = await api.connect(site)
-        for name, times in renewals.items():
-            lease = (await server.get(f"{_LEASES}/{name}") or {}).get("spec", {})
-            times.update([lease["renewTime"]] if lease.get("holderIdentity") else [])
-        return next((f"no {name} has taken over" for name, times in renewals.items() if len(times) < 2), None)
-
-    if left := await until(_SECONDS, obstacle):
+    if left := await leaders.absent(site):
         raise SlipwayError(left)
 
 

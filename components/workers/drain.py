@@ -9,7 +9,7 @@ from ..core.site import Site, together
 from ..core.steps import Step, until
 from ..errors import SlipwayError
 from ..host.https import NoAnswer
-from ..masters import api
+from ..masters import api, leaders
 from . import nodes
 from .nodes import Node
 
@@ -23,6 +23,12 @@ def step(host: HostSettings | None, node: Node, abandoned: bool = False) -> Step
     async def action(site: Site) -> None:
         seconds = site.settings.upgrade.drain_timeout_seconds
         first = await pods(await api.connect(site), node.name)
+        # The masters may just have been rolled.
+        if first and not abandoned and (idle := await leaders.absent(site)):
+            raise SlipwayError(
+                f"{idle}, so an evicted pod would stay in its Services, or not be replaced.\n"
+                "It stays cordoned, with its pods. See: slipway status"
+            )
         for pod in first:
             if not pod["metadata"].get("ownerReferences"):
                 site.voice.warn(f"{node.name}: pod {_name(pod)} has no controller, so nothing will replace it.")

@@ -21,7 +21,7 @@ from pulumi_slipway.core.site import Run, Site
 from pulumi_slipway.core.steps import Step
 from pulumi_slipway.errors import SlipwayError
 from pulumi_slipway.masters import api as masters
-from pulumi_slipway.masters import objects
+from pulumi_slipway.masters import leaders, objects
 from pulumi_slipway.workers import dns, drain, lanes, nodes, serving, tokens
 
 from tests.support.stack import KUBERNETES, PKI, eventually
@@ -323,6 +323,18 @@ def test_a_removal_names_the_budget_that_blocks_it_and_the_next_run_goes_on(stac
     assert (left.name, left.labels, left.unschedulable) == ("theirs", theirs.labels, False)
     assert api.get("/api/v1/namespaces/kube-system/services/kube-dns").json()["spec"]["clusterIP"] == "10.96.0.10"
     stack.settled()
+
+
+def test_no_pod_is_evicted_while_no_controller_manager_leads(stack, api, monkeypatch):
+    target = add_node(api, "early")
+    add_pod(api, "web", "early")
+    stack.kill("m1", "kube-controller-manager")
+    monkeypatch.setattr(leaders, "SECONDS", 5)
+    with pytest.raises(SlipwayError, match="kube-controller-manager has renewed its lease"):
+        perform(stack, [drain.step(None, target)])
+    assert pods_on(api, "early") == {"web"}
+    stack.up()
+    assert not pods_on(api, "early")
 
 
 def test_coredns_is_mended_and_what_others_add_stays(stack, api):
