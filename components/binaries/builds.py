@@ -1,9 +1,7 @@
 """A binary from its source, as a file to put on a host."""
 
 import asyncio
-import math
 import shlex
-import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
@@ -94,15 +92,8 @@ def _file(path: str, build: Build, progress: Callable[[int], None] = lambda _: N
 
 
 def _teller(host: HostSettings, build: Build, voice: Voice) -> Callable[[int], None]:
-    told = -math.inf
-
-    def tell(sent: int) -> None:
-        nonlocal told
-        if time.monotonic() - told > 2:
-            told = time.monotonic()
-            voice.progress(f"{host.name}: sending {build.title}, {sent // MIB} of {build.artifact.size // MIB} MiB")
-
-    return tell
+    tell = sources.paced(voice.progress, 2)
+    return lambda sent: tell(f"{host.name}: sending {build.title}, {sent // MIB} of {build.artifact.size // MIB} MiB")
 
 
 def _version_check(path: str, wanted: Wanted) -> str:

@@ -105,7 +105,7 @@ async def write(host: Host, files: Sequence[File], found: Listing, group: str | 
     foreign = [file for file in files if group and file.path in found.entries and file.path not in found.owned]
     # A rename can't replace a folder.
     in_the_way = [path for path in staged if path in found.entries and found.entries[path].kind == "folder"]
-    # The kernel copies a binary in a tenth of the time that a pipe takes to pass it.
+    # The kernel copies a binary several times faster than a pipe passes it.
     direct = await host.reads_our_files()
     script = lines(
         make_folders(at, [*folders, LEDGER]),

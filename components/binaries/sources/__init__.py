@@ -16,7 +16,7 @@ from .catalogue import conda_package, product_of
 from .files import stamp_of
 from .model import MACHINES, Artifact, Progress, Wanted, public
 
-__all__ = ["Artifact", "Wanted", "cache_folder", "locate", "verified"]
+__all__ = ["Artifact", "Wanted", "cache_folder", "locate", "paced", "verified"]
 
 
 def locate(wanted: Wanted, progress: Progress) -> Artifact:
@@ -31,7 +31,7 @@ def verified(wanted: Wanted, progress: Progress) -> Artifact:
 
 def _get(wanted: Wanted, progress: Progress, *, rehash: bool) -> Artifact:
     wanted = replace(wanted, version=wanted.version and wanted.version.removeprefix("v"))
-    progress = _paced(progress)
+    progress = paced(progress, 1)
     try:
         _check(wanted)
         if wanted.source.startswith("/"):
@@ -46,12 +46,12 @@ def _get(wanted: Wanted, progress: Progress, *, rehash: bool) -> Artifact:
         ) from error
 
 
-def _paced(progress: Progress) -> Progress:
+def paced(progress: Progress, seconds: float) -> Progress:
     last = -math.inf
 
     def report(line: str) -> None:
         nonlocal last
-        if time.monotonic() - last >= 1:
+        if time.monotonic() - last >= seconds:
             last = time.monotonic()
             progress(line)
 
