@@ -40,6 +40,8 @@ def main() -> None:
         sys.exit("This is a Pulumi plugin, which the engine starts. See: slipway --help")
     # Children only ever exec, so gRPC need not prepare for them, nor say that it did.
     os.environ |= {"GRPC_ENABLE_FORK_SUPPORT": "0", "GRPC_VERBOSITY": "NONE"}
+    # To look for pydantic's plugins is to read every installed package's metadata.
+    os.environ["PYDANTIC_DISABLE_PLUGINS"] = "1"
     # Imports make many objects and no garbage.
     gc.set_threshold(50_000)
     from .lifecycle.handler import Handler

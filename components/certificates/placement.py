@@ -1,8 +1,9 @@
 """The certificates and keys that one host should have. Pure: the catalogue, the keyring and that host's own files."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from functools import lru_cache
 
 from ..config import Endpoint, HostSettings
 from ..core import layout
@@ -19,7 +20,7 @@ _PUBLIC = 0o644
 
 @dataclass(frozen=True)
 class Placement:
-    files: list[File]
+    files: Sequence[File]
     # By path, why a certificate is issued anew.
     causes: Mapping[str, str]
 
@@ -32,7 +33,9 @@ class Placement:
         }
 
 
+@lru_cache(maxsize=16)
 def placement(view: View, host: HostSettings) -> Placement:
+    """Most resources of a host ask for it."""
     files = list(_from_the_keyring(view, host))
     causes: dict[str, str] = {}
     for leaf in catalogue.leaves(host):

@@ -75,11 +75,7 @@ class Signer:
         return builder.sign(_load(self.key), hashes.SHA256()).public_bytes(serialization.Encoding.DER)
 
     def signed(self, certificate: Certificate) -> bool:
-        try:
-            certificate.verify_directly_issued_by(self.certificate)
-        except (ValueError, TypeError, InvalidSignature):
-            return False
-        return True
+        return _is_issued_by(certificate, self.certificate)
 
     def _sign(self, builder: x509.CertificateBuilder) -> Certificate:
         issuer = x509.AuthorityKeyIdentifier.from_issuer_subject_key_identifier(_key_id(self.certificate))
@@ -150,6 +146,7 @@ def expiry(certificate: Certificate) -> datetime:
     return certificate.not_valid_after_utc
 
 
+@lru_cache(maxsize=512)
 def subject_of(certificate: Certificate) -> Subject:
     def attributes(oid: x509.ObjectIdentifier) -> list[str]:
         return sorted(str(attribute.value) for attribute in certificate.subject.get_attributes_for_oid(oid))
@@ -161,6 +158,15 @@ def subject_of(certificate: Certificate) -> Subject:
         groups=tuple(attributes(NameOID.ORGANIZATION_NAME)),
         names=frozenset(str(name.value) for name in extensions.get(x509.SubjectAlternativeName, ())),
     )
+
+
+@lru_cache(maxsize=512)
+def _is_issued_by(certificate: Certificate, issuer: Certificate) -> bool:
+    try:
+        certificate.verify_directly_issued_by(issuer)
+    except (ValueError, TypeError, InvalidSignature):
+        return False
+    return True
 
 
 def _load(text: str) -> PrivateKey:

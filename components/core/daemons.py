@@ -220,7 +220,7 @@ class Daemon:
                 raise Halted(f"{self.host.name}: not waited for, since {site.run.halted}.")
             if not found or time.monotonic() - looked > 1:
                 looked = time.monotonic()
-                said = await site.host(self.host).run(self._manager.probe(self.name))
+                said = await site.host(self.host).run(self._manager.status(self.name))
                 pids.add(self._manager.state(said.decode()).pid)
                 if found:
                     site.voice.progress(f"{self.host.name}: waiting for {self.name}: {found}")

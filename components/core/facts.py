@@ -9,7 +9,7 @@ from ..config import HostSettings, Settings
 from ..host import system
 from ..host.host import Host, quoted
 from ..host.services import ServiceState, manager
-from ..host.services.model import STARTED
+from ..host.services.model import started_path
 from ..host.survey import Glob, Listing, Query, survey
 from . import layout
 from .keyring import Keyring
@@ -89,6 +89,7 @@ def query(host: HostSettings, settings: Settings) -> Query:
             *(Glob(f"{folder}/*") for folder in (layout.READY, layout.BACKUP_JOB, layout.BALANCER)),
             Glob(f"{layout.BACKUP_UNITS}.*"),
             *map(services.definition_path, _ALL_SERVICES),
+            *map(started_path, _ALL_SERVICES),
             *(file.path for file in settings.files),
         ),
         hash=(Glob(f"{layout.SERVERS}/*/bin/*"), *clients),
@@ -111,21 +112,25 @@ def query(host: HostSettings, settings: Settings) -> Query:
 async def observe(host: Host, asked: Query) -> Facts:
     before = time.time()
     found = await survey(host, asked)
-    services = manager(host.settings)
     return Facts(
         files=found,
         system=system.parse(host.settings, found.probes, before, time.time()),
-        services={name: services.state(found.probes[name]) for name in _ALL_SERVICES},
+        services={name: _state(host.settings, found, name) for name in _ALL_SERVICES},
         marker=Marker.load(found.content(layout.MARKER)),
         data=read_log_head(bytes.fromhex(found.probes["data"])),
         staged=read_log_head(bytes.fromhex(found.probes["staged"])),
     )
 
 
+def _state(host: HostSettings, found: Listing, name: str) -> ServiceState:
+    started = found.content(started_path(name)) or b""
+    return manager(host).state(found.probes[name] + started.decode(errors="replace"))
+
+
 def _if_ever_defined(host: HostSettings, name: str) -> str:
     services = manager(host)
-    signs = (services.definition_path(name), f"{STARTED}/{name}.started")
-    return f"if [ -e {quoted(host, signs[0])} -o -e {quoted(host, signs[1])} ]; then {services.probe(name)}\nfi"
+    signs = (services.definition_path(name), started_path(name))
+    return f"if [ -e {quoted(host, signs[0])} -o -e {quoted(host, signs[1])} ]; then {services.status(name)}\nfi"
 
 
 def _containers(host: HostSettings, settings: Settings) -> str:

@@ -1,7 +1,7 @@
 """A process's connections to hosts, and what it last saw on each."""
 
 import asyncio
-from collections.abc import Hashable
+from collections.abc import Awaitable, Hashable
 from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING
 
@@ -45,13 +45,13 @@ class Fleet:
                 self._transports[key] = self._ssh.transport(host.address, login)
         return Host(host, self._transports[key])
 
-    async def look(self, host: HostSettings, settings: Settings, current: bool) -> Facts | Blind:
-        """Unless `current`, an earlier look will do even if the host has changed since."""
+    def look(self, host: HostSettings, settings: Settings, current: bool) -> Awaitable[Facts | Blind]:
+        """Begins at once. Unless `current`, an earlier look will do even if the host has changed since."""
         key = _key(host, settings)
         if key not in self._looks or (current and key in self._outdated):
             self._outdated.discard(key)
             self._looks[key] = asyncio.create_task(self._look(key, host, settings))
-        return await asyncio.shield(self._looks[key])
+        return asyncio.shield(self._looks[key])
 
     def changed(self, host: HostSettings, settings: Settings) -> None:
         """A host that was found down stays so for this run: asking again would cost a time-out at every step."""

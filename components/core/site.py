@@ -37,6 +37,7 @@ class Run:
     # Where else to look for the record, when no listed host has it.
     leads: tuple[HostSettings, ...] = ()
     saved: Record | None = None
+    latest: View | None = None
     # Once set, no further step begins.
     halted: str | None = None
     # What failed on single hosts, and did not stop the others. The run ends by saying it.
@@ -78,12 +79,15 @@ class Site:
         # A host on the roster may have a newer record, with more hosts.
         while view.stored and any(host.address not in view.seen for host in view.stored.roster):
             view = await self._widened(view, view.stored.roster, addresses)
-        return view.without_maintenance()
+        # What plans derive from a view is kept with it.
+        if not (self.run.latest and view.repeats(self.run.latest)):
+            self.run.latest = view
+        return self.run.latest.without_maintenance()
 
     async def _widened(self, view: View, hosts: Iterable[HostSettings], about: set[str]) -> View:
         new = [host for host in hosts if host.address not in view.seen]
-        looks = (self.run.fleet.look(host, self.settings, not about or host.address in about) for host in new)
-        seen = dict(zip((host.address for host in new), await asyncio.gather(*looks), strict=True))
+        looks = {h.address: self.run.fleet.look(h, self.settings, not about or h.address in about) for h in new}
+        seen = {address: await look for address, look in looks.items()}
         return View(self.settings, self.identity, {**view.seen, **seen}, datetime.now(UTC), self.run.saved)
 
     async def facts(self, host: HostSettings) -> Facts:

@@ -1,8 +1,9 @@
 """The whole picture that a plan is made from: what is asked, the keys, and what was seen. No I/O."""
 
+import operator
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
-from datetime import datetime
+from datetime import datetime, timedelta
 from functools import cached_property
 
 from ..config import Endpoint, HostSettings, Role, Settings
@@ -14,9 +15,10 @@ from .record import Record, Stance
 
 # The network settings that can't change once installed.
 FIXED = {"services", "pods", "dns_domain"}
+_MOMENT = timedelta(seconds=2)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class View:
     settings: Settings
     identity: Identity
@@ -28,6 +30,13 @@ class View:
     @property
     def cluster(self) -> str:
         return self.identity.keyring.cluster
+
+    def repeats(self, other: "View") -> bool:
+        """Whether both come of the very same looks, and at nearly the same time."""
+        if abs(self.now - other.now) > _MOMENT or list(self.seen) != list(other.seen):
+            return False
+        mine, theirs = ((view.settings, view.identity, view.saved, *view.seen.values()) for view in (self, other))
+        return all(map(operator.is_, mine, theirs))
 
     def sees(self, host: HostSettings) -> bool:
         return isinstance(self.seen.get(host.address), Facts)

@@ -1,6 +1,8 @@
 """Founding etcd, from nothing or from restored data. The intent is recorded first, and any run finishes it."""
 
+import asyncio
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from ..config import HostSettings, Version
@@ -16,6 +18,8 @@ from . import data, service
 from .observe import Cluster, ask
 
 FINISH_RESTORE = "Finish it with: slipway restore FILE"
+# A founder asks the others who they are before it answers them, so two that start at once each wait out a second.
+_APART_SECONDS = 0.1
 
 
 def intend(founding: Founding, **also: Any) -> Step:
@@ -48,7 +52,7 @@ def plan(view: View, cluster: Cluster, members: Mapping[HostSettings, Daemon]) -
         *([] if founding is recorded else [intend(founding)]),
         *_stop_the_old(view, founding),
         *side_by_side(_prepare(view, founding, daemon) for daemon in members.values()),
-        *side_by_side([*daemon.define(), *_launch(view, founding, daemon)] for daemon in members.values()),
+        *side_by_side([*d.define(), *_launch(view, founding, d, place)] for place, d in enumerate(members.values())),
         wait_for(list(members.values())),
     ]
 
@@ -103,8 +107,16 @@ def _prepare(view: View, founding: Founding, daemon: Daemon) -> list[Step]:
     return [*data.move_aside(host, facts, "from before the restore"), data.swap_in_staged(host)]
 
 
-def _launch(view: View, founding: Founding, daemon: Daemon) -> list[Step]:
-    return daemon.launch() if _is_founded(view, founding, daemon.host) else [daemon.start()]
+def _launch(view: View, founding: Founding, daemon: Daemon, place: int) -> list[Step]:
+    if _is_founded(view, founding, daemon.host):
+        return daemon.launch()
+    start = daemon.start()
+
+    async def action(site: Site) -> None:
+        await asyncio.sleep(place * _APART_SECONDS)
+        await start.action(site)
+
+    return [replace(start, action=action)]
 
 
 def wait_for(started: Sequence[Daemon]) -> Step:

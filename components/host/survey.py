@@ -114,13 +114,10 @@ def _script(host: HostSettings, query: Query) -> str:
         f"for f in {_words(host, folders)}; do",
         '  if [ -d "$f" ] && ! [ -r "$f" -a -x "$f" ]; then echo "cannot read the folder $f" >&2; exit 1; fi',
         "done",
-        "set --",
-        f"for f in {_words(host, asked)} {leftovers}; do",
-        '  if [ -L "$f" ]; then say link "$f"; readlink -n -- "$f"; elif [ ! -e "$f" ]; then continue; fi',
-        '  set -- "$@" "$f"',
-        "done",
+        f"set -- {_words(host, asked)} {leftovers}",
+        'for f; do [ ! -L "$f" ] || { say link "$f"; readlink -n -- "$f"; }; done',
         # Files may vanish while another step works; each is then absent, which is true.
-        f"""say stat; [ $# = 0 ] || stat --printf '%f %U {STAMP} %n\\0' -- "$@" 2>/dev/null || :""",
+        f"""say stat; stat --printf '%f %U {STAMP} %n\\0' -- "$@" 2>/dev/null || :""",
         _read_all(f"{_words(host, read)} {shlex.join(query.kernel)}"),
         _hash_the_touched(host, query.hash),
         (f"say probe {shlex.quote(name)}; {{ {probe}\n}}" for name, probe in query.probes),
@@ -130,8 +127,10 @@ def _script(host: HostSettings, query: Query) -> str:
 def _read_all(paths: str) -> str:
     """One process reads every file, as starting a hundred is most of a survey. Its own environment parts them."""
     return lines(
-        "set --",
-        f'for f in {paths}; do [ ! -f "$f" ] || {{ say file "$f"; set -- "$@" /proc/self/environ "$f"; }}; done',
+        f"set -- {paths}; n=0; chosen=",
+        # By their numbers, since a list that grows by `set` is copied whole each time.
+        """for f; do n=$((n + 1)); [ ! -f "$f" ] || chosen=$chosen' /proc/self/environ "${'$n'}"'; done""",
+        f"""eval "set -- $chosen"; [ $# = 0 ] || printf '%.0s{_MARK}file\\0%s\\0' "$@" """,
         f'if [ $# != 0 ] && ! env -i {_MARK}next= _= "$(command -v head)" -qc {_LARGEST_READ} -- "$@"; then',
         "  gone=",
         '  for f; do if [ ! -e "$f" ]; then gone=1; say gone "$f"; else [ -r "$f" ]; fi; done',
@@ -147,11 +146,12 @@ def _hash_the_touched(host: HostSettings, paths: Iterable[str]) -> str:
         f'for f in {_words(host, paths)}; do [ ! -f "$f" -o -L "$f" ] || set -- "$@" "$f"; done',
         "if [ $# != 0 ]; then",
         f"  noted=$(exec cat {_words(host, [Glob(LEDGER + '/*')])} 2>/dev/null) || :",
-        f"""  stamps=$(exec stat --printf '|{STAMP} %n|' -- "$@" 2>/dev/null) || :""",
+        f"""  stamps=$(exec stat -c {STAMP} -- "$@" 2>/dev/null) || stamps=""",
         "fi",
+        # If one has vanished meanwhile, there is no telling whose the stamps are, and all are hashed.
         "for f; do",
-        """  stamp=${stamps%%" $f|"*}; stamp=${stamp##*|}""",
-        f"""  case $noted in *"$stamp "*) ;; *) say hash "$f"; {DIGEST} <"$f";; esac""",
+        "  stamp=${stamps%%[!0-9.-]*}; stamps=${stamps#*[!0-9.-]}",
+        f"""  case $noted in *"${{stamp:-none}} "*) ;; *) say hash "$f"; {DIGEST} <"$f" || [ ! -e "$f" ];; esac""",
         "done",
     )
 

@@ -16,7 +16,6 @@ _TOOLS = f"{_PACKAGED} apt-get dnf bash flock setsid"
 # A killed apt leaves a program on the PATH that lacks its user, or its libraries.
 _DPKG = f"dpkg-query -W -f '${{Package}} ${{db:Status-Status}}\\n' {_PACKAGED} 2>/dev/null || :"
 _UNFINISHED = ("half-installed", "unpacked", "half-configured")
-_LISTENING = "0A"
 
 
 @dataclass(frozen=True)
@@ -61,17 +60,21 @@ class System:
         return max(matches)[1] if matches else None
 
 
-KERNEL_FILES = _BOOT, _IPV4, _IPV6, _INTERFACES, _ROUTES, _MOUNTS, *_SOCKETS = (
+KERNEL_FILES = _BOOT, _IPV4, _IPV6, _INTERFACES, _ROUTES, _MOUNTS = (
     "/proc/sys/kernel/random/boot_id",
     "/proc/net/fib_trie",
     "/proc/net/if_inet6",
     "/proc/net/dev",
     "/proc/net/route",
     "/proc/self/mounts",
-    "/proc/net/tcp",
-    "/proc/net/tcp6",
 )
-LISTENERS = f"cat {' '.join(_SOCKETS)} 2>/dev/null || :"
+# The kernel lists the listeners first, in state 0A, and a busy host has megabytes of connections after them.
+# With no IPv6 socket in use, it would search its whole table for one.
+LISTENERS = """\
+listeners() { while read -r _ at _ state _; do case $state in st) ;; 0A) echo "$at";; *) break;; esac; done; }
+[ ! -r /proc/net/tcp ] || listeners </proc/net/tcp
+sockets=; [ ! -r /proc/net/sockstat6 ] || read -r _ _ sockets </proc/net/sockstat6
+[ "$sockets" = 0 -o ! -r /proc/net/tcp6 ] || listeners </proc/net/tcp6"""
 
 
 def probes(host: HostSettings, disks: Sequence[str]) -> tuple[tuple[str, str], ...]:
@@ -84,6 +87,7 @@ def probes(host: HostSettings, disks: Sequence[str]) -> tuple[tuple[str, str], .
         ("packages", ":" if host.root else _DPKG),
         ("fstab", show(quoted(host, "/etc/fstab"))),
         ("user", ":" if host.root else "id etcd 2>/dev/null || :"),
+        ("listeners", LISTENERS),
         ("disks", _disks(host, disks)),
         ("clock", "date +%s"),
     )
@@ -117,7 +121,7 @@ def parse(host: HostSettings, said: Mapping[str, str], asked: float, answered: f
             *((f"{_address(row[1])}/{_address(row[7])}", row[0]) for row in _rows(said[_ROUTES])[1:]),
             *((f"{address}/{int(row[2], 16)}", row[5]) for address, row in ipv6),
         ),
-        listeners=listeners("".join(said[path] for path in _SOCKETS)),
+        listeners=listeners(said["listeners"]),
         tools={name: path for name, path in tools.items() if name not in unfinished},
         disks=dict(_space(said["disks"].splitlines(), mounts)),
         mounts=frozenset(path.removeprefix(host.root or "") for path in mounts),
@@ -126,8 +130,8 @@ def parse(host: HostSettings, said: Mapping[str, str], asked: float, answered: f
     )
 
 
-def listeners(table: str) -> frozenset[tuple[str, int]]:
-    sockets = (row[1].split(":") for row in _rows(table) if row[3:4] == [_LISTENING])
+def listeners(said: str) -> frozenset[tuple[str, int]]:
+    sockets = (word.split(":") for word in said.split())
     return frozenset((_address(address), int(port, 16)) for address, port in sockets)
 
 

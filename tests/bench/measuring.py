@@ -1,5 +1,6 @@
 """Clocks, stacks that clean up after themselves, and the table."""
 
+import os
 import re
 import shutil
 import tempfile
@@ -44,6 +45,12 @@ def stack_of(*masters, **config):
     finally:
         stack.close()
         shutil.rmtree(stack.folder)
+
+
+def settle():
+    """Both sides begin on a machine at rest. On a virtual one, memory that was just freed is much cheaper to take."""
+    os.sync()
+    time.sleep(5)
 
 
 def timed(samples, name, stack, verb="up", *arguments):

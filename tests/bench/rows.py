@@ -14,7 +14,7 @@ from tests.support.stack import KUBERNETES, OLDER_KUBERNETES
 from tests.support.witness import API, MANAGER, SCHEDULER
 
 from .bare import Bare, wait
-from .measuring import Samples, provider_peaks, row, stack_of, timed
+from .measuring import Samples, provider_peaks, row, settle, stack_of, timed
 
 MASTERS = ("m1", "m2", "m3")
 NOTHING = "--expect-no-changes"
@@ -30,9 +30,11 @@ def install(repeats):
     binaries(KUBERNETES)
     for _ in range(repeats):
         with stack_of(*MASTERS) as stack:
+            settle()
             timed(samples, "ours", stack)
             with Bare(stack) as bare:
                 bare.empty(*MASTERS)
+                settle()
                 with samples.timing("bare"):
                     bare.install()
     yield samples.ratio("install of three masters", "ours", "bare", 1.5, 1.25)
@@ -155,7 +157,7 @@ def upgrade(repeats):
     for who in ("ours", "bare") * repeats:
         with stack_of(*MASTERS, kubernetes=OLDER_KUBERNETES, upgrade={}) as stack:
             stack.up()
-            time.sleep(5)
+            settle()
             if who == "ours":
                 stack.config["kubernetes"] = KUBERNETES
                 timed(samples, who, stack)

@@ -12,6 +12,10 @@ from ..host import quoted, rooted, show
 STARTED = "/run/slipway"
 
 
+def started_path(name: str) -> str:
+    return f"{STARTED}/{name}.started"
+
+
 @dataclass(frozen=True)
 class Container:
     """The service runs in `image`, a folder that holds its binary, and sees only these paths of the host."""
@@ -93,11 +97,12 @@ class Manager(ABC):
     def log(self, name: str, count: int) -> str: ...
 
     @abstractmethod
-    def _status(self, name: str) -> str:
+    def status(self, name: str) -> str:
         """Prints lines like those of `systemctl show`."""
 
     def probe(self, name: str) -> str:
-        return f"{self._status(name)}\n{show(quoted(self.host, f'{STARTED}/{name}.started'))}"
+        """Its status, and then what it started with."""
+        return f"{self.status(name)}\n{show(quoted(self.host, started_path(name)))}"
 
     def state(self, said: str) -> ServiceState:
         rows = said.splitlines()
@@ -116,7 +121,7 @@ class Manager(ABC):
         """Notes what the service is about to read. It runs at every start, whoever causes it."""
         at = self.host
         files = quoted(at, self.definition_path(service.name), *service.watches)
-        record = quoted(at, f"{STARTED}/{service.name}.started")
+        record = quoted(at, started_path(service.name))
         return (
             f"mkdir -p {quoted(at, STARTED)}; "
             f"{{ echo Version={shlex.quote(service.version)}; sha256sum {files} || :; }} >{record}"

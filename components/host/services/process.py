@@ -5,7 +5,7 @@ import shlex
 from ..files import NOTICE, File
 from ..host import lines, quoted
 from ..survey import STATE
-from .model import STARTED, Manager, Service
+from .model import STARTED, Manager, Service, started_path
 
 # A process is ours only if its id, its start time and the boot all match: ids are reused.
 _IDENTIFY = """\
@@ -55,13 +55,13 @@ class Processes(Manager):
         )
 
     def stop(self, name: str) -> str:
-        runtime = quoted(self.host, f"{STARTED}/{name}.pid", f"{STARTED}/{name}.started")
+        runtime = quoted(self.host, f"{STARTED}/{name}.pid", started_path(name))
         return self._alone(name, lines(self._stop(name), f"rm -f {runtime}"))
 
     def log(self, name: str, count: int) -> str:
         return f"tail -n {count} {self._log(name)} 2>/dev/null || :"
 
-    def _status(self, name: str) -> str:
+    def status(self, name: str) -> str:
         return lines(self._functions(name), 'if alive; then echo ActiveState=active; echo "MainPID=$pid"; fi')
 
     def _log(self, name: str) -> str:

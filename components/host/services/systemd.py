@@ -157,7 +157,7 @@ class Systemd(Manager):
             "fi",
         )
 
-    def _status(self, name: str) -> str:
+    def status(self, name: str) -> str:
         unit = _unit(name)
         return (
             f"if [ -d /run/systemd/system ]; then systemctl show -p ActiveState -p MainPID -p UnitFileState {unit}; fi"
