@@ -63,15 +63,21 @@ def install(host: HostSettings, facts: Facts, builds: dict[str, Build], group: s
     require_room(host, facts, disk, sum(build.artifact.size for build in needed.values()))
 
     def step(path: str, build: Build) -> Step:
+        async def send(site: Site, what: Build) -> None:
+            await files.write(site.host(host), [_file(path, what, _teller(host, what, site.voice))], facts.files, group)
+
         async def action(site: Site) -> None:
-            wanted = [_file(path, build, _teller(host, build, site.voice))]
+            sent = build.artifact.stamp
             try:
-                await files.write(site.host(host), wanted, facts.files, group)
+                await send(site, build)
             except (CommandFailed, OSError):
                 # The host checks what arrives, so our copy is hashed, and mended, only once it is in doubt.
-                if (await _artifact(build.wanted, site.voice, rehash=True)).sha256 != build.artifact.sha256:
+                sound = await _artifact(build.wanted, site.voice, rehash=True)
+                if sound.sha256 != build.artifact.sha256:
                     raise SlipwayError("it changed at its source during this run. Run again.") from None
-                await files.write(site.host(host), wanted, facts.files, group)
+                if sound.stamp == sent:
+                    raise
+                await send(site, Build(build.wanted, sound))
 
         return Step(f"install {group}", host, f"install {build.title} as {path} ({causes[path]})", action)
 

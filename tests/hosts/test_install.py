@@ -145,6 +145,24 @@ def test_a_binary_that_has_rotted_in_the_cache_is_fetched_again(stack):
     assert stack.path("c1", KUBECTL).read_bytes() == file.read_bytes() == elf("arm64")
 
 
+def test_a_sound_binary_that_a_host_cant_take_is_not_sent_again(stack):
+    script, sends = stack.folder / "full.py", stack.folder / "sends"
+    script.write_text(
+        "from pulumi_slipway.host.host import Host\n"
+        "start = Host.open\n"
+        "def full(host, script):\n"
+        "    if 'dd bs=1M' in script and '/usr/local/bin/kubectl' in script:\n"
+        f"        print(host.settings.name, file=open({str(sends)!r}, 'a'), flush=True)\n"
+        "        script = \"trap '' XFSZ; ulimit -S -f 0\\n\" + script\n"
+        "    return start(host, script)\n"
+        "Host.open = full\n"
+    )
+    stack.path("c1", KUBECTL).unlink()
+    assert "File too large" in stack.up(ok=False, inject=script)
+    assert sends.read_text() == "c1\n"
+    stack.up()
+
+
 def test_changing_the_login_replaces_and_restarts_nothing(stack):
     pids = stack.pids()
     del stack.config["ssh"]

@@ -6,6 +6,8 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from .files import stamp_of
+
 Progress = Callable[[str], None]
 
 # Go's name for an architecture, and the kernel's.
@@ -28,6 +30,11 @@ class Artifact:
     file: Path
     sha256: str
     size: int
+
+    @property
+    def stamp(self) -> str | None:
+        """Of the file as it is now, if it is still there."""
+        return stamp_of(self.file) if self.file.exists() else None
 
 
 def public(url: str) -> str:
