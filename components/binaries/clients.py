@@ -1,7 +1,9 @@
 """The resource for the command-line clients of one host, or of a pool of hosts that have nothing else."""
 
+import asyncio
+
 from ..config import HostSettings, Settings
-from ..core import graph, layout, placing
+from ..core import graph, layout, placing, versions
 from ..core.resource import Resource
 from ..core.steps import Step, side_by_side
 from ..core.view import View
@@ -11,6 +13,8 @@ from .builds import Build
 from .sources import Wanted
 
 GROUP = "clients"
+# For the first master of an upgrade, so that clients are sent while it drains and not while it is being prepared.
+_HEAD_START_SECONDS = 1.5
 
 
 class Clients(Resource):
@@ -21,6 +25,11 @@ class Clients(Resource):
         seen = {host: view.facts(host).system.arch or "" for host in view.visible(hosts)}
         found = {arch: await builds.find(self.site, _wanted(settings, arch)) for arch in set(seen.values())}
         return side_by_side(plan(view, host, found[arch]) for host, arch in seen.items())
+
+    async def apply(self) -> None:
+        if versions.upgrading(await self.site.view()):
+            await asyncio.sleep(_HEAD_START_SECONDS)
+        await super().apply()
 
 
 def _wanted(settings: Settings, arch: str) -> list[Wanted]:

@@ -141,5 +141,5 @@ async def until(seconds: float, obstacle: Callable[[], Awaitable[str | None]]) -
     """Waits for there to be no obstacle. Returns the one that is left at the deadline."""
     began = time.monotonic()
     while (found := await obstacle()) and (waited := time.monotonic() - began) < seconds:
-        await asyncio.sleep(min(max(0.1, waited / 50), 1))
+        await asyncio.sleep(min(max(0.05, waited / 50), 1))
     return found

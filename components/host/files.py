@@ -111,8 +111,10 @@ async def write(host: Host, files: Sequence[File], found: Listing, group: str | 
         make_folders(at, [*folders, LEDGER]),
         removed_on_exit(at, [*staged.values(), note]),
         (_stage(at, file, staged[file.path], direct) for file in files),
+        # The disk and the processor work at once.
+        f"{_sync(at, (staged[f.path] for f in files if not isinstance(f.content, Link))) or ':'} & syncing=$!",
         _verify(at, files, staged),
-        _sync(at, (staged[file.path] for file in files if not isinstance(file.content, Link))),
+        "wait $syncing",
         move_aside(at, in_the_way),
         _copy_aside(at, [file.path for file in foreign if found.entries[file.path].sha256 != file.sha256]),
         (_note(at, group, path, note) for path in staged if group and found.owned.get(path) != group),
