@@ -25,6 +25,14 @@ def wait(check):
     raise TimeoutError
 
 
+def copy_binaries(stack):
+    """Each host's, at once and unchecked."""
+    files = [file for name in stack.names("master") for file in stack.path(name, "/").glob("*/*/**/bin/*")]
+    assert files
+    copies = [subprocess.Popen(["sh", "-c", 'cp "$0" "$0.copy" && sync "$0.copy"', file]) for file in files]
+    assert not any(copy.wait() for copy in copies)
+
+
 class Bare:
     """Its processes end with the `with` block."""
 

@@ -47,6 +47,20 @@ def stack_of(*masters, **config):
         shutil.rmtree(stack.folder)
 
 
+@contextmanager
+def empty_program():
+    with stack_of() as stack:
+        (stack.folder / "__main__.py").write_text("import pulumi\n")
+        stack.up()
+        yield stack
+
+
+def processor_ticks():
+    """Those in which this machine worked, and those in which it would have, had its hypervisor let it."""
+    user, nice, system, _, _, hard, soft, stolen = map(int, Path("/proc/stat").read_text().split()[1:9])
+    return user + nice + system + hard + soft, stolen
+
+
 def settle():
     """Both sides begin on a machine at rest. On a virtual one, memory that was just freed is much cheaper to take."""
     os.sync()

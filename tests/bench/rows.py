@@ -13,8 +13,8 @@ from tests.support.relay import Relay
 from tests.support.stack import KUBERNETES, OLDER_KUBERNETES
 from tests.support.witness import API, MANAGER, SCHEDULER
 
-from .bare import Bare, wait
-from .measuring import Samples, provider_peaks, row, settle, stack_of, timed
+from .bare import Bare, copy_binaries, wait
+from .measuring import Samples, empty_program, provider_peaks, row, settle, stack_of, timed
 
 MASTERS = ("m1", "m2", "m3")
 NOTHING = "--expect-no-changes"
@@ -29,7 +29,7 @@ def install(repeats):
     samples = Samples()
     binaries(KUBERNETES)
     for _ in range(repeats):
-        with stack_of(*MASTERS) as stack:
+        with stack_of(*MASTERS) as stack, empty_program() as empty:
             settle()
             timed(samples, "ours", stack)
             with Bare(stack) as bare:
@@ -37,15 +37,23 @@ def install(repeats):
                 settle()
                 with samples.timing("bare"):
                     bare.install()
+            settle()
+            with samples.timing("copy"):
+                copy_binaries(stack)
+            timed(samples, "engine", empty)
     yield samples.ratio("install of three masters", "ours", "bare", 1.5, 1.25)
+    parts = [median(samples[name]) for name in ("engine", "copy", "bare")]
+    yield row(
+        "an empty program, `cp` and `sync` of the binaries, and the bare start, against the last",
+        " + ".join(f"{seconds:.2f} s" for seconds in parts),
+        sum(parts) / parts[-1],
+    )
 
 
 def nothing(repeats):
     samples = Samples()
-    with stack_of(*MASTERS) as stack, stack_of() as empty:
-        (empty.folder / "__main__.py").write_text("import pulumi\n")
+    with stack_of(*MASTERS) as stack, empty_program() as empty:
         stack.up()
-        empty.up()
         time.sleep(10)
         for _ in range(3 * repeats):
             for verb in ("up", "preview"):
