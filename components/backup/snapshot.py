@@ -12,7 +12,7 @@ from ..core.steps import Step, script, until
 from ..core.view import View
 from ..errors import Refusal, SlipwayError
 from ..etcd import seats
-from ..etcd.observe import Cluster, ask, observe
+from ..etcd.observe import Cluster, observe
 from ..host import files
 from ..host.host import label, lines, quoted
 from ..host.system import MIB
@@ -122,8 +122,8 @@ def ailments(view: View, cluster: Cluster, hosts: Sequence[HostSettings]) -> lis
 
 async def _check_health(site: Site) -> None:
     async def obstacle() -> str | None:
-        view = await site.view()
-        found = ailments(view, await ask(site, view), view.settings.with_role("etcd"))
+        view, cluster = await observe(site)
+        found = ailments(view, cluster, view.settings.with_role("etcd"))
         if found:
             site.changed(view.settings.with_role("etcd"))
         return "; ".join(found) or None
