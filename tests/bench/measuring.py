@@ -1,5 +1,6 @@
 """Clocks, stacks that clean up after themselves, and the table."""
 
+import mmap
 import os
 import re
 import shutil
@@ -12,6 +13,9 @@ from pathlib import Path
 from statistics import median
 
 from tests.support.stack import Stack
+
+# More than three masters and their binaries take.
+_MEMORY = 3 << 30
 
 
 class Samples(defaultdict):
@@ -62,9 +66,16 @@ def processor_ticks():
 
 
 def settle():
-    """Both sides begin on a machine at rest. On a virtual one, memory that was just freed is much cheaper to take."""
+    """Both sides begin alike: on a machine at rest, whose free memory is really there.
+
+    A virtual machine may hand back to its hypervisor what has been free for a while, and is then several times slower
+    to take it. That would favour whichever side runs just after the other's processes were ended.
+    """
     os.sync()
     time.sleep(5)
+    if not os.environ.get("BENCH_COLD_MEMORY"):
+        size = min(_MEMORY, os.sysconf("SC_AVPHYS_PAGES") * mmap.PAGESIZE // 2)
+        mmap.mmap(-1, size, flags=mmap.MAP_PRIVATE | mmap.MAP_POPULATE).close()
 
 
 def timed(samples, name, stack, verb="up", *arguments):
