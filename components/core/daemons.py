@@ -211,16 +211,17 @@ class Daemon:
         One that depends on others that start with it is not waited for once one of them has failed.
         """
         pids: set[int | None] = set()
-        looked = 0.0
+        due = 0.0
 
         async def obstacle() -> str | None:
-            nonlocal looked
+            nonlocal due
             found = await self.readiness(site)
             if found and with_others and site.run.halted:
                 raise Halted(f"{self.host.name}: not waited for, since {site.run.halted}.")
-            if not found or time.monotonic() - looked > 1:
-                looked = time.monotonic()
+            if (asked := time.monotonic()) > due or not found:
                 said = await site.host(self.host).run(self._manager.status(self.name))
+                # On a slow host, a command every second would take a third of the processor from the service.
+                due = asked + min(max(1, 15 * (time.monotonic() - asked)), 30)
                 pids.add(self._manager.state(said.decode()).pid)
                 if found:
                     site.voice.progress(f"{self.host.name}: waiting for {self.name}: {found}")
@@ -254,8 +255,10 @@ class Daemon:
     async def _restart(self, site: Site) -> None:
         await site.host(self.host).run(self._manager.restart(self.name), seconds=self._restart_seconds)
 
-    async def _write(self, site: Site, wanted: Sequence[File]) -> None:
-        await files.write(site.host(self.host), wanted, self.facts.files, None, then=self._manager.redefined())
+    async def _write(self, site: Site, wanted: Sequence[File], unknown: bool = False) -> None:
+        """`unknown`: the manager holds no earlier definition, and reads this one when it is told to start it."""
+        then = "" if unknown else self._manager.redefined()
+        await files.write(site.host(self.host), wanted, self.facts.files, None, then=then)
 
 
 def at_once(daemons: Sequence[Daemon]) -> list[Step]:
@@ -274,7 +277,12 @@ def at_once(daemons: Sequence[Daemon]) -> list[Step]:
 def _define(daemons: Sequence[Daemon]) -> list[Step]:
     why = {d._definition: cause for d in daemons if (cause := files.differs(d._definition, d.facts.files))}
     text = "\n".join(f"write {file.path} ({cause})" for file, cause in why.items())
-    return [Step("define service", daemons[0].host, text, lambda site: daemons[0]._write(site, [*why]))] if why else []
+    unknown = not any(d.running or d.facts.service(d.name).looping or d.facts.has(d._definition.path) for d in daemons)
+
+    async def action(site: Site) -> None:
+        await daemons[0]._write(site, [*why], unknown)
+
+    return [Step("define service", daemons[0].host, text, action)] if why else []
 
 
 def _start(daemons: Sequence[Daemon]) -> Step:

@@ -141,5 +141,6 @@ async def until(seconds: float, obstacle: Callable[[], Awaitable[str | None]]) -
     """Waits for there to be no obstacle. Returns the one that is left at the deadline."""
     began = time.monotonic()
     while (found := await obstacle()) and (waited := time.monotonic() - began) < seconds:
-        await asyncio.sleep(min(max(0.05, waited / 50), 1))
+        # Soon at first. What takes long is on a slow host, which each question slows further.
+        await asyncio.sleep(min(max(0.05, waited**2 / 500), 2))
     return found

@@ -111,6 +111,7 @@ async def write(host: Host, files: Sequence[File], found: Listing, group: str | 
         make_folders(at, [*folders, LEDGER]),
         removed_on_exit(at, [*staged.values(), note]),
         (_stage(at, file, staged[file.path], direct) for file in files),
+        _permit(at, files, staged),
         # The disk and the processor work at once.
         f"{_sync(at, (staged[f.path] for f in files if not isinstance(f.content, Link))) or ':'} & syncing=$!",
         _verify(at, files, staged),
@@ -165,12 +166,21 @@ def _stage(host: HostSettings, file: File, path: str, direct: bool) -> str:
     if isinstance(file.content, Link):
         return f"ln -s -- {shlex.quote(file.content.target)} {word}"
     if direct and isinstance(file.content, Stream):
-        fill = f"cp -- {shlex.quote(str(file.content.source.absolute()))} {word}"
-    else:
-        size = len(file.content) if isinstance(file.content, bytes) else file.content.size
-        fill = f"dd bs=1M count={size} iflag=fullblock,count_bytes status=none of={word}"
-    owner = f"; chown {shlex.quote(file.owner)}: {word}" if file.owner else ""
-    return f"{fill}{owner}; chmod {file.mode:o} {word}"
+        return f"cp -- {shlex.quote(str(file.content.source.absolute()))} {word}"
+    size = len(file.content) if isinstance(file.content, bytes) else file.content.size
+    return f"dd bs=1M count={size} iflag=fullblock,count_bytes status=none of={word}"
+
+
+def _permit(host: HostSettings, files: Sequence[File], staged: dict[str, str]) -> str:
+    """One process for all the files that are alike."""
+    alike: dict[tuple[str | None, int], list[str]] = {}
+    for file in files:
+        if not isinstance(file.content, Link):
+            alike.setdefault((file.owner, file.mode), []).append(staged[file.path])
+    return lines(
+        (f"chown {shlex.quote(owner)}: {quoted(host, *paths)}" for (owner, _), paths in alike.items() if owner),
+        (f"chmod {mode:o} {quoted(host, *paths)}" for (_, mode), paths in alike.items()),
+    )
 
 
 def _verify(host: HostSettings, files: Sequence[File], staged: dict[str, str]) -> str:

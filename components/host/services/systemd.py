@@ -18,6 +18,7 @@ _FROM_THE_HOST = (
 _PRIVATE = "X-Environment"
 # What systemd says around every exit, which would crowd out the program's own last words.
 _ROUTINE = r"^(Start|Stopp)(ing|ed) [^ ]+\.service|\.service: (Scheduled restart|Consumed|Failed with result)"
+_CURRENT = "^$|^NeedDaemonReload=no$|^FragmentPath=/etc/systemd/system/"
 
 
 def word(text: str) -> str:
@@ -151,8 +152,8 @@ class Systemd(Manager):
         return lines(
             f"if systemctl is-enabled {units} | grep -qvx enabled; then",
             f"  systemctl --quiet enable {units}; sync /etc/systemd/system/multi-user.target.wants",
-            # A run may have died between writing a unit and telling systemd.
-            f"elif systemctl show --value -p NeedDaemonReload {units} | grep -qx yes; then",
+            # Enabling reloads too. Otherwise, systemd may still hold an earlier unit, or a package's of that name.
+            f"elif systemctl show -p NeedDaemonReload -p FragmentPath {units} | grep -qvE '{_CURRENT}'; then",
             "  systemctl daemon-reload",
             "fi",
         )
