@@ -71,6 +71,16 @@ def certificate(view: View, host: HostSettings, leaf: Leaf) -> x509.Certificate 
     return next(iter(x509.certificates(held(view, host, leaf).certificate)), None)
 
 
+def etcd_client_serials(view: View) -> dict[str, int]:
+    """By address, of the certificate that each listed master shows to etcd, or last was seen to."""
+    serials = {}
+    for host in view.settings.with_role("master"):
+        found = certificate(view, host, catalogue.ETCD_CLIENT) if view.sees(host) else None
+        if serial := found.serial_number if found else view.record.etcd_clients.get(host.address):
+            serials[host.address] = serial
+    return serials
+
+
 def expiries(view: View) -> dict[str, datetime]:
     """Of the authorities, the named certificates and every host's own, by name."""
     found = {a.name: Trust.of(view, a).signer.certificate for a in catalogue.AUTHORITIES}

@@ -58,7 +58,9 @@ def swap_in_staged(host: HostSettings) -> Step:
     return script("swap in data", host, "put the restored data in place", commands)
 
 
-async def allow_first_start(site: Site, host: HostSettings, peers: Mapping[str, str], token: str | None) -> None:
+async def allow_first_start(
+    site: Site, host: HostSettings, facts: Facts, peers: Mapping[str, str], token: str | None
+) -> None:
     """`peers` are names by address. With a token the member founds a cluster; without, it joins one."""
     variables = {
         "ETCD_INITIAL_CLUSTER": ",".join(
@@ -69,7 +71,7 @@ async def allow_first_start(site: Site, host: HostSettings, peers: Mapping[str, 
     }
     text = "".join(f"{name}='{value}'\n" for name, value in variables.items())
     file = files.File(layout.BOOTSTRAP, text.encode())
-    await files.write(site.host(host), [file], (await site.facts(host)).files, None, then=_claim_folder(host))
+    await files.write(site.host(host), [file], facts.files, None, then=_claim_folder(host))
 
 
 def forbid_first_start(host: HostSettings) -> Step:

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+from ..certificates.placement import etcd_client_serials
 from ..config import HostSettings, Version
 from ..core import daemons, layout, versions
 from ..core.daemons import Daemon
@@ -39,7 +40,7 @@ def plan(view: View, cluster: Cluster, members: Mapping[HostSettings, Daemon]) -
     recorded = view.record.founding
     listed = tuple(sorted(host.address for host in view.settings.with_role("etcd")))
     if recorded and cluster.leader and (recorded.snapshot is None or not _unswapped(view, recorded)):
-        return [*side_by_side([data.forbid_first_start(h)] for h in members if view.facts(h).data), _close()]
+        return [*side_by_side(_settle(cluster, daemon) for daemon in members.values()), _close(view)]
     if absent := [host for host in view.settings.with_role("etcd") if host not in members]:
         raise Refusal(f"{label(host)}: etcd is founded only with all its hosts up. Bring it back." for host in absent)
     if recorded and recorded.snapshot and recorded.founders != listed:
@@ -62,9 +63,17 @@ def _fresh(view: View, founders: tuple[str, ...]) -> Founding:
     return Founding(token=f"{view.cluster}-{attempt}", founders=founders, version=str(versions.wanted_etcd(view)))
 
 
-def _close() -> Step:
+def _settle(cluster: Cluster, daemon: Daemon) -> list[Step]:
+    serves = cluster.is_up(daemon.host.address) and not daemon.outdated
+    return [data.forbid_first_start(daemon.host), *(daemon.settle() if serves else [])] if daemon.facts.data else []
+
+
+def _close(view: View) -> Step:
+    """The masters' certificates are noted with it, before any is used."""
+
     def change(record: Record) -> Record:
-        return record.but(founding=record.founding and record.founding.model_copy(update={"open": False}))
+        closed = record.founding and record.founding.model_copy(update={"open": False})
+        return record.but(founding=closed, etcd_clients=record.etcd_clients | etcd_client_serials(view))
 
     return Step("close founding", None, "record that etcd is founded", lambda site: site.save(change))
 
@@ -99,7 +108,7 @@ def _prepare(view: View, founding: Founding, daemon: Daemon) -> list[Step]:
             "allow first start",
             host,
             "tell it the founders",
-            lambda site: data.allow_first_start(site, host, peers, founding.token),
+            lambda site: data.allow_first_start(site, host, facts, peers, founding.token),
         )
         return [*data.move_aside(host, facts, "from an unfinished founding"), found]
     if facts.staged is None or facts.staged.cluster != founding.cluster_id:

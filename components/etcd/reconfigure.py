@@ -85,7 +85,7 @@ def introduce(host: HostSettings) -> Step:
     async def attempt(site: Site, view: View, cluster: Cluster, etcd: Etcd) -> None:
         # etcd matches the others by URL alone, and two of them may have had one name.
         peers = {member.address: f"{member.id:x}" for member in cluster.members or ()}
-        await data.allow_first_start(site, host, peers | {host.address: host.name}, token=None)
+        await data.allow_first_start(site, host, await site.facts(host), peers | {host.address: host.name}, token=None)
 
     return Step("allow first start", host, "tell it the members to join", _retried(attempt, judges=False))
 

@@ -60,11 +60,7 @@ def plan(view: View, found: str | None, unfinished: Sequence[str] = ()) -> list[
 
 
 def _note_etcd_clients(view: View) -> list[Step]:
-    serials = {}
-    for host in view.settings.with_role("master"):
-        held = placement.certificate(view, host, catalogue.ETCD_CLIENT) if view.sees(host) else None
-        if serial := held.serial_number if held else view.record.etcd_clients.get(host.address):
-            serials[host.address] = serial
+    serials = placement.etcd_client_serials(view)
     text = "record which certificate each master shows to etcd"
     step = Step("record serials", None, text, lambda site: site.save(lambda record: record.but(etcd_clients=serials)))
     return [] if serials == view.record.etcd_clients else [step]
