@@ -11,6 +11,9 @@ LEFTOVERS = """
 mkdir /srv/old && cp /usr/bin/busybox /srv/old/
 podman run --name kube-apiserver --network host --rootfs /srv/old:O /busybox true
 podman run --name etcd --network host --detach --stop-signal KILL --rootfs /srv/old:O /busybox httpd -f -p 2379
+# A package's unit, enabled and stopped. systemd keeps it loaded, and does not notice ours by itself.
+printf '[Service]\\nExecStart=/bin/false\\n[Install]\\nWantedBy=multi-user.target\\n' >/lib/systemd/system/etcd.service
+systemctl enable etcd
 sync
 """
 
