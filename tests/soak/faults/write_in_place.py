@@ -4,7 +4,7 @@ from pulumi_slipway.core.daemons import Daemon
 from pulumi_slipway.host.host import quoted
 
 
-async def in_place(daemon, site, files):
+async def in_place(daemon, site, files, unknown=False):
     for file in files:
         await site.host(daemon.host).run(f"cat >{quoted(daemon.host, file.path)}", file.content)
 
