@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator
 
 from ..config import HostSettings
 from ..core import layout, versions
-from ..core.daemons import running_version
+from ..core.ready import running_version
 from ..core.site import Site
 from ..core.view import View
 from ..errors import SlipwayError

@@ -1,6 +1,5 @@
 """Plans one service: defined as wanted, running what is on disk, ready, and rolled back if it won't be."""
 
-import base64
 import hashlib
 import re
 import time
@@ -14,42 +13,16 @@ from ..host import files, system
 from ..host.files import File
 from ..host.host import label
 from ..host.services import Manager, Service, manager
-from . import layout
 from .facts import Facts
+from .ready import Ready, ready_path
 from .site import Halted, Site, together
 from .steps import Explained, Step, script, side_by_side, until
-from .stored import Document, Part
 
 # Returns what keeps the service from being ready, if anything.
 Readiness = Callable[[Site], Awaitable[str | None]]
 
 EXITED = "exited"
 _TELLING = re.compile(r"flag provided but not defined|unknown flag|invalid (value|argument)|^panic:|^Error:|ALERT")
-
-
-class KeptFile(Part):
-    path: str
-    base64: str
-    mode: int
-    owner: str | None = None
-
-
-class Ready(Document):
-    """The last configuration with which a service became ready."""
-
-    version: str
-    files: tuple[KeptFile, ...]
-
-
-def ready_path(name: str) -> str:
-    return f"{layout.READY}/{name}.json"
-
-
-def running_version(facts: Facts, name: str) -> Version | None:
-    """What runs or, if nothing does, what last was ready."""
-    ready = Ready.load(facts.files.content(ready_path(name)))
-    text = facts.service(name).version or (ready and ready.version)
-    return Version.parse(text) if text else None
 
 
 def stop(host: HostSettings, facts: Facts, name: str) -> list[Step]:
@@ -83,8 +56,8 @@ class Daemon:
     # Configuration that is rolled back with the definition.
     own_files: Sequence[File] = ()
     seconds: float = 300
-    # Services that exit if this one is away for long. Under a `root`, nothing else would start them again.
-    dependents: Sequence[str] = ()
+    # Services that may never be newer than this one, and that exit if it is away for long.
+    dependents: Sequence["Daemon"] = ()
 
     @property
     def name(self) -> str:
@@ -172,12 +145,7 @@ class Daemon:
 
     @cached_property
     def _ready_file(self) -> File:
-        kept = (
-            KeptFile(path=file.path, base64=base64.b64encode(file.content).decode(), mode=file.mode, owner=file.owner)
-            for file in (self._definition, *self.own_files)
-            if isinstance(file.content, bytes)
-        )
-        return File(ready_path(self.name), Ready(version=self.service.version, files=tuple(kept)).dump())
+        return File(ready_path(self.name), Ready.of(self.service.version, (self._definition, *self.own_files)).dump())
 
     def plan(self) -> list[Step]:
         return at_once([self])
@@ -233,24 +201,29 @@ class Daemon:
         return left and f"is not ready after {seconds:.0f} s: {left}"
 
     async def _roll_back(self, site: Site) -> str:
-        ready = Ready.load(self.facts.files.content(ready_path(self.name)))
-        old = [File(f.path, base64.b64decode(f.base64), f.mode, f.owner) for f in ready.files] if ready else []
-        if not old or old == [self._definition, *self.own_files]:
+        ready = Ready.on_host(self.facts, self.name)
+        if not ready or ready.unpacked() in ([], [self._definition, *self.own_files]):
             return "Mend the cause, and run again."
         site.voice.progress(f"{self.host.name}: rolling {self.name} back")
         try:
-            await self._write(site, old)
-            await self._restart(site)
+            if self.dependents and Version.parse(ready.version) < Version.parse(self.service.version):
+                await together(dependent._go_back(site) for dependent in self.dependents)
+            await self._go_back(site)
             left = await self.obstacle(site, self.seconds)
-            # One that still runs may be about to give up on its lease.
-            for name in self.dependents if self.host.root else ():
-                if self.facts.service(name).running:
-                    await site.host(self.host).run(self._manager.restart(name))
+            # One that still runs may be about to give up on its lease, and under a `root` nothing would start it again.
+            await together(other._restart(site) for other in self.dependents if self.host.root and other.running)
         except SlipwayError as error:
             left = f"could not be put back: {error}"
         outcome = f"but even so it {left}" if left else "and it is ready again"
         advice = "Fix the setting or take it back, and run again."
         return f"It was rolled back to its last ready configuration, {outcome}. {advice}"
+
+    async def _go_back(self, site: Site) -> None:
+        if ready := Ready.on_host(self.facts, self.name):
+            await self._write(site, ready.unpacked())
+            await self._restart(site)
+        else:
+            await site.host(self.host).run(self._manager.stop(self.name), seconds=self._restart_seconds)
 
     async def _restart(self, site: Site) -> None:
         await site.host(self.host).run(self._manager.restart(self.name), seconds=self._restart_seconds)
@@ -263,15 +236,23 @@ class Daemon:
 
 def at_once(daemons: Sequence[Daemon]) -> list[Step]:
     """The plans of several services of one host. They share each step, since systemd's reloads are slow."""
+    return [*_launch(daemons), *_see_through(daemons)]
+
+
+def with_dependents(first: Daemon) -> list[Step]:
+    """They change only once its old process has gone, and then start while it does."""
+    return [*_launch([first]), *_launch(first.dependents), *_see_through([first, *first.dependents])]
+
+
+def _launch(daemons: Sequence[Daemon]) -> list[Step]:
     down = [daemon for daemon in daemons if not daemon.running]
+    restarts = side_by_side(daemon.launch() for daemon in daemons if daemon.running)
+    return [*_define(daemons), *([_start(down)] if down else []), *restarts]
+
+
+def _see_through(daemons: Sequence[Daemon]) -> list[Step]:
     steady = [daemon for daemon in daemons if daemon.running and not daemon.outdated]
-    return [
-        *_define(daemons),
-        *([_start(down)] if down else []),
-        *side_by_side(daemon.launch() for daemon in daemons if daemon.running),
-        *_wait([daemon for daemon in daemons if daemon not in steady]),
-        *_settle(daemons, unproven=steady),
-    ]
+    return [*_wait([daemon for daemon in daemons if daemon not in steady]), *_settle(daemons, unproven=steady)]
 
 
 def _define(daemons: Sequence[Daemon]) -> list[Step]:
@@ -296,7 +277,7 @@ def _wait(daemons: Sequence[Daemon]) -> list[Step]:
 
     async def action(site: Site) -> None:
         # Until the first is ready, its dependents may exit any number of times.
-        following = [daemon for daemon in daemons if daemon.name in daemons[0].dependents]
+        following = [daemon for daemon in daemons if daemon in daemons[0].dependents]
         await together(daemon.wait_or_roll_back(site) for daemon in daemons if daemon not in following)
         await together(daemon.wait_or_roll_back(site) for daemon in following)
 

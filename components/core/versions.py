@@ -2,7 +2,7 @@
 
 from ..config import Role, Version
 from . import layout
-from .daemons import running_version
+from .ready import running_version
 from .view import View
 
 # The etcd that kubeadm installs with each minor version of Kubernetes.

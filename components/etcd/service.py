@@ -7,7 +7,8 @@ from ..certificates.catalogue import ETCD_CA, REVOKED, crt, key
 from ..certificates.placement import placement
 from ..config import HostSettings, Version
 from ..core import flags, layout, placing, versions
-from ..core.daemons import Daemon, Readiness, running_version
+from ..core.daemons import Daemon, Readiness
+from ..core.ready import running_version
 from ..core.site import Site
 from ..core.view import View
 from ..errors import SlipwayError

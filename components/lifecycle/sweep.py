@@ -8,6 +8,7 @@ from ..binaries import clients, servers
 from ..certificates import placement
 from ..config import HostSettings, Role
 from ..core import daemons, layout, placing
+from ..core.ready import ready_path
 from ..core.steps import Step, script
 from ..core.view import View
 from ..etcd import data
@@ -21,7 +22,7 @@ def stop(view: View, host: HostSettings, role: Role, staying: Collection[str] = 
     facts, services = view.facts(host), manager(host)
     steps = []
     for name in layout.SERVICES[role]:
-        left = [path for path in (services.definition_path(name), daemons.ready_path(name)) if facts.has(path)]
+        left = [path for path in (services.definition_path(name), ready_path(name)) if facts.has(path)]
         if name not in staying:
             steps += daemons.stop(host, facts, name)
             commands = lines(services.stop(name), f"rm -f {quoted(host, *left)}", services.redefined())

@@ -3,9 +3,10 @@
 from collections.abc import Sequence
 
 from ..binaries import servers
-from ..config import HostSettings
+from ..config import HostSettings, Version
 from ..core import layout, placing
-from ..core.daemons import Daemon, at_once, running_version
+from ..core.daemons import Daemon, at_once, stop, with_dependents
+from ..core.ready import running_version
 from ..core.resource import HostResource
 from ..core.site import Site, together
 from ..core.steps import Step, in_turn, until
@@ -21,37 +22,50 @@ _PEER_SECONDS = 90
 
 class Master(HostResource):
     async def plan_from(self, view: View) -> list[Step]:
-        daemons = services.daemons(view, self.host, await servers.of(self.site, view, self.host))
-        return plan(view, self.host, daemons, await api.obstacle(self.site, view, self.host))
+        server = services.api_server(view, self.host, await servers.of(self.site, view, self.host))
+        return plan(view, self.host, server, await api.obstacle(self.site, view, self.host))
 
 
-def plan(view: View, host: HostSettings, daemons: Sequence[Daemon], unready: str | None) -> list[Step]:
-    server, *others = daemons
+def plan(view: View, host: HostSettings, server: Daemon, unready: str | None) -> list[Step]:
+    others = server.dependents
     wanted = placing.operator_files(view.settings, host, "master")
     files = placing.write(host, server.facts, wanted, placing.OPERATOR)
     if not server.running:
-        return [*files, *_start(view, server, others), *in_turn(_TURN, at_once([d for d in others if d.running]))]
+        return [*files, *_start(view, server)]
     if server.outdated:
         if not unready:
             _check_not_the_last(view, host)
-        # No component is ever newer than its API server, whichever way the version moves.
-        going_back = (running_version(server.facts, server.name) or view.settings.kubernetes) > view.settings.kubernetes
         spare = (
             []
             if unready
             else [Step("spare master", host, "check that the other masters are ready", lambda site: _spare(site, host))]
         )
-        restarts = [*at_once(others), *server.plan()] if going_back else [*server.plan(), *at_once(others)]
-        return in_turn(_TURN, [*spare, *files, *restarts])
+        return in_turn(_TURN, [*spare, *files, *_restart(view, server)])
     steps = [*files, *(server.revive(unready) if unready else []), *server.plan(), *at_once(others)]
     return in_turn(_TURN, steps) if unready or any(daemon.outdated for daemon in others) else steps
 
 
-def _start(view: View, server: Daemon, others: Sequence[Daemon]) -> list[Step]:
-    """All at once, unless that is an upgrade: the API server might then be rolled back under the others."""
-    upgrade = running_version(server.facts, server.name) not in (None, view.settings.kubernetes)
-    down = [daemon for daemon in others if not daemon.running]
-    return [*server.plan(), *at_once(down)] if upgrade else at_once([server, *down])
+def _version(view: View, daemon: Daemon) -> Version:
+    return running_version(daemon.facts, daemon.name) or view.settings.kubernetes
+
+
+def _restart(view: View, server: Daemon) -> list[Step]:
+    """No component is ever newer than its API server, whichever way the version moves."""
+    if _version(view, server) > view.settings.kubernetes:
+        return [*at_once(server.dependents), *server.plan()]
+    if _version(view, server) < view.settings.kubernetes:
+        return with_dependents(server)
+    return [*server.plan(), *at_once(server.dependents)]
+
+
+def _start(view: View, server: Daemon) -> list[Step]:
+    """The other two may run a later version, if an upgrade was cut off and then taken back."""
+    running = [daemon for daemon in server.dependents if daemon.running]
+    ahead = [daemon for daemon in running if _version(view, daemon) > view.settings.kubernetes]
+    if ahead or _version(view, server) != view.settings.kubernetes:
+        return [*(step for d in ahead for step in stop(d.host, d.facts, d.name)), *with_dependents(server)]
+    down = [daemon for daemon in server.dependents if not daemon.running]
+    return [*at_once([server, *down]), *in_turn(_TURN, at_once(running))]
 
 
 def _peers(view: View, host: HostSettings) -> list[HostSettings]:

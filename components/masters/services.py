@@ -1,7 +1,7 @@
 """The API server, the controller manager and the scheduler as services on one host."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ..binaries.builds import Build
 from ..certificates import catalogue
@@ -39,8 +39,8 @@ class _Program:
     watches: tuple[str, ...]
 
 
-def daemons(view: View, host: HostSettings, builds: Mapping[str, Build]) -> list[Daemon]:
-    """The API server first."""
+def api_server(view: View, host: HostSettings, builds: Mapping[str, Build]) -> Daemon:
+    """The other two are its dependents."""
     programs = _programs(view, host)
     theirs = placing.operator_files(view.settings, host)
     named = {program.name: flags.named_paths(program.theirs, (file.path for file in theirs)) for program in programs}
@@ -58,9 +58,8 @@ def daemons(view: View, host: HostSettings, builds: Mapping[str, Build]) -> list
         service = _service(view, host, program, builds[program.name], paths)
         readiness = api.readiness(view, host) if is_api else listening(host, layout.PORTS[program.name][0])
         own = [file for file in theirs if file.path in paths]
-        dependents = [other.name for other in programs[1:] if is_api]
-        found.append(Daemon(host, view.facts(host), service, readiness, expected, own, dependents=dependents))
-    return found
+        found.append(Daemon(host, view.facts(host), service, readiness, expected, own))
+    return replace(found[0], dependents=found[1:])
 
 
 def _service(view: View, host: HostSettings, program: _Program, build: Build, files: Sequence[str]) -> Service:

@@ -4,8 +4,9 @@ They go by the ledger alone. A service's files are forgotten last, so a removal 
 """
 
 from ..config import HostSettings, Settings
-from ..core import daemons, layout, placing
+from ..core import layout, placing
 from ..core.facts import Facts
+from ..core.ready import ready_path
 from ..core.steps import Step, script
 from ..host import files
 from ..host.host import lines
@@ -89,7 +90,7 @@ def _service(machine: Machine, name: str, then: str, what_else: str = "") -> lis
     commands = lines(
         services.stop(name),
         # With the note of how it started, or the distribution's containerd would later pass for ours.
-        f"rm -f {services.definition_path(name)} {daemons.ready_path(name)} {STARTED}/{name}.*",
+        f"rm -f {services.definition_path(name)} {ready_path(name)} {STARTED}/{name}.*",
         services.redefined(),
         then,
         files.remove(host, owned, listing, keep=False),

@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
 
 from ..config import HostSettings
-from ..core.daemons import ready_path
+from ..core.ready import ready_path
 from ..core.site import Site
 from ..core.steps import Explained, Step, converge, until
 from ..errors import SlipwayError

@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from ..certificates import placement
 from ..config import Settings
 from ..core import layout, placing
-from ..core.daemons import Daemon, running_version
+from ..core.daemons import Daemon
 from ..core.facts import Facts
+from ..core.ready import running_version
 from ..core.site import Site
 from ..core.steps import Step, in_turn
 from ..core.view import View

@@ -9,7 +9,6 @@ import re
 import shutil
 import signal
 import subprocess
-from pathlib import Path
 from types import SimpleNamespace
 
 import httpx
@@ -17,9 +16,8 @@ import pytest
 from pulumi_slipway.backup.format import Backup
 
 from tests.support.debian import etcd_folder
-from tests.support.stack import KUBERNETES, OLDER_KUBERNETES, eventually
+from tests.support.stack import KUBERNETES, OLDER_KUBERNETES, STOP_AT, eventually
 
-STOP_AT = Path(__file__).with_name("stop_at.py")
 STATE = "/var/lib/slipway"
 AFTER = 'cp "$1" "{folder}/it\'s $(basename "$SLIPWAY_BACKUP")"; [ ! -e {folder}/broken ]'
 

@@ -7,16 +7,14 @@ import signal
 import subprocess
 import tarfile
 from datetime import UTC, datetime, timedelta
-from pathlib import Path
 
 import httpx
 import pytest
 import yaml
 from cryptography import x509
 
-from tests.support.stack import eventually
+from tests.support.stack import STOP_AT, eventually
 
-STOP_AT = Path(__file__).parents[1] / "backup/stop_at.py"
 HIDDEN = "hush-hush-prefix"
 QUOTA = 4 << 20
 

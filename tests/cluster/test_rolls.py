@@ -7,10 +7,22 @@ import pytest
 
 from tests.hosts import machines
 from tests.support.probe import Probe
-from tests.support.stack import KUBERNETES, OLDER_KUBERNETES, PKI
-from tests.support.witness import API, MANAGER, SCHEDULER, Watch, accepted, flag, on_disk, restarted, served
+from tests.support.stack import KUBERNETES, OLDER_KUBERNETES, PKI, STOP_AT
+from tests.support.witness import (
+    API,
+    MANAGER,
+    SCHEDULER,
+    Watch,
+    accepted,
+    defined_command,
+    flag,
+    on_disk,
+    restarted,
+    served,
+)
 
 MASTERS = ("m1", "m2", "m3")
+ALL_OLDER = {(name, service): OLDER_KUBERNETES for name in MASTERS for service in (API, MANAGER, SCHEDULER)}
 POLICY = "apiVersion: audit.k8s.io/v1\nkind: Policy\nrules:\n- {level: Metadata, verbs: [%s]}\n"
 
 
@@ -53,12 +65,53 @@ def test_an_upgrade_is_refused_for_want_of_room(stack):
     stack.config["hosts"][-1] = host
 
 
+def assert_nothing_was_newer_than_its_api_server(watch):
+    for seen in watch.versions:
+        assert all(seen[name, service] <= seen.get((name, API), "9") for name, service in seen if service[:4] == "kube")
+
+
+def snapshots(stack):
+    return [path for name in MASTERS for path in stack.path(name, "/var/lib/slipway/snapshots").glob("before-*")]
+
+
+def kubernetes_versions(watch):
+    return {key: version for key, version in watch.versions[-1].items() if key[1] != "etcd"}
+
+
+def test_an_api_server_that_fails_in_an_upgrade_takes_the_other_two_back_with_it(stack, probe):
+    stack.config["kubernetes"], stack.config["flags"]["apiserver"]["no-such-flag"] = KUBERNETES, 1
+    before = stack.pids()
+    with Watch(stack) as watch:
+        said = stack.up(ok=False)
+    del stack.config["flags"]["apiserver"]["no-such-flag"]
+    stack.config["kubernetes"] = OLDER_KUBERNETES
+    assert "rolled back to its last ready configuration, and it is ready again" in said
+    assert len({name for name, _ in restarted(before, stack.pids())}) == 1
+    assert kubernetes_versions(watch) == ALL_OLDER
+    assert_nothing_was_newer_than_its_api_server(watch)
+
+
+def test_an_upgrade_that_was_cut_off_under_a_dead_api_server_can_be_taken_back(stack):
+    stack.config["kubernetes"] = KUBERNETES
+    stack.up(ok=False, inject=STOP_AT, STOP_BEFORE="await service")
+    stack.config["kubernetes"] = OLDER_KUBERNETES
+    (name,) = (name for name in MASTERS if KUBERNETES in defined_command(stack, name, SCHEDULER)[0])
+    stack.kill(name, API)
+    with Watch(stack) as watch:
+        stack.up()
+    assert watch.versions[0][name, SCHEDULER] == KUBERNETES and kubernetes_versions(watch) == ALL_OLDER
+    assert_nothing_was_newer_than_its_api_server(watch)
+    stack.settled()
+
+
 def test_a_minor_upgrade(stack, probe):
     kubectl, config = stack.path("m1", "/usr/local/bin/kubectl"), stack.path("m1", "/etc/kubernetes/super-admin.conf")
     elsewhere = f"--server=https://{stack.address('m1')}:6443"
     client = subprocess.Popen([kubectl, "--kubeconfig", config, elsewhere, "apply", "-f", "-"], stdin=subprocess.PIPE)
     # As if an earlier version had not required it.
     stack.path("m2", f"{PKI}/front-proxy-client.crt").unlink()
+    for snapshot in snapshots(stack):
+        snapshot.unlink()
     stack.config["kubernetes"] = KUBERNETES
     try:
         said = stack.preview()
@@ -74,10 +127,9 @@ def test_a_minor_upgrade(stack, probe):
     assert KUBERNETES in subprocess.run([kubectl, "version", "--client"], capture_output=True, text=True).stdout
     assert watch.restarts == {(name, service): 1 for name in MASTERS for service in (API, MANAGER, SCHEDULER)}
     assert watch.most_unready == 1
-    for seen in watch.versions:
-        assert all(seen[name, service] <= seen.get((name, API), "9") for name, service in seen if service[:4] == "kube")
+    assert_nothing_was_newer_than_its_api_server(watch)
     assert f"server: https://{stack.address('m2')}:" in Path(flag(stack, "m2", SCHEDULER, "kubeconfig")).read_text()
-    assert any(list(stack.path(name, "/var/lib/slipway/snapshots").glob("before-*")) for name in MASTERS)
+    assert snapshots(stack)
     stack.settled()
 
 

@@ -32,6 +32,7 @@ from tests.support.sshd import Sshd
 
 CHECKOUT = Path(__file__).parents[2]
 INJECT = Path(__file__).with_name("inject")
+STOP_AT = Path(__file__).with_name("stop_at.py")
 TOOLS = Workspace(CHECKOUT)
 VENV = Path(sys.prefix)
 KUBERNETES, OLDER_KUBERNETES, ETCD = "1.34.3", "1.33.4", "3.4.16"

@@ -1,4 +1,4 @@
-"""Injected into a run. It stops after the first step of the kind $STOP_AFTER: by SIGKILL, or by hanging.
+"""Injected into a run. It stops at the first step of the kind $STOP_BEFORE or $STOP_AFTER: by SIGKILL, or by hanging.
 
 With $STOP_HOST, other hosts never get as far as moving their data aside.
 """
@@ -16,8 +16,13 @@ perform = Step.perform
 async def watched(step, site):
     if step.kind == "move data aside" and os.environ.get("STOP_HOST", step.host.name) != step.host.name:
         await asyncio.Event().wait()
+    await stop_if(step, "STOP_BEFORE")
     await perform(step, site)
-    if step.kind == os.environ["STOP_AFTER"]:
+    await stop_if(step, "STOP_AFTER")
+
+
+async def stop_if(step, variable):
+    if step.kind == os.environ.get(variable):
         if sign := os.environ.get("STOP_SIGN"):
             Path(sign).touch()
             await asyncio.Event().wait()
