@@ -8,9 +8,10 @@ The ledger notes each path before it is written, which tells our files from anyo
 import hashlib
 import secrets
 import shlex
-from collections.abc import AsyncIterator, Callable, Iterable, Sequence
+from collections.abc import AsyncIterator, Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from itertools import starmap
 from pathlib import Path, PurePosixPath
 
 from ..config import HostSettings
@@ -100,7 +101,7 @@ async def write(host: Host, files: Sequence[File], found: Listing, group: str | 
     """Stages all the files, and only then renames them. Without a group they stay out of the ledger."""
     at = host.settings
     staged = {file.path: temporary(parent(file.path)) for file in files}
-    note = temporary(LEDGER)
+    notes = temporary(LEDGER)
     folders = sorted({parent(path) for path in staged})
     foreign = [file for file in files if group and file.path in found.entries and file.path not in found.owned]
     # A rename can't replace a folder.
@@ -108,8 +109,8 @@ async def write(host: Host, files: Sequence[File], found: Listing, group: str | 
     # The kernel copies a binary several times faster than a pipe passes it.
     direct = await host.reads_our_files()
     script = lines(
-        make_folders(at, [*folders, LEDGER]),
-        removed_on_exit(at, [*staged.values(), note]),
+        removed_on_exit(at, [*staged.values(), notes]),
+        make_folders(at, [*folders, notes if group else LEDGER]),
         (_stage(at, file, staged[file.path], direct) for file in files),
         _permit(at, files, staged),
         # The disk and the processor work at once.
@@ -118,12 +119,12 @@ async def write(host: Host, files: Sequence[File], found: Listing, group: str | 
         "wait $syncing",
         move_aside(at, in_the_way),
         _copy_aside(at, [file.path for file in foreign if found.entries[file.path].sha256 != file.sha256]),
-        (_note(at, group, path, note) for path in staged if group and found.owned.get(path) != group),
+        _note(at, group, {path: None for path in staged if found.owned.get(path) != group}, notes),
         _sync(at, [*(_note_path(group, path) for path in staged if group), LEDGER]),
         (f"mv -fT -- {quoted(at, source, path)}" for path, source in staged.items()),
         _sync(at, folders),
         relabel(at, [*folders, *staged]),
-        (_note(at, group, f.path, note, f.sha256) for f in files if group and isinstance(f.content, Stream)),
+        _note(at, group, {file.path: file.sha256 for file in files if isinstance(file.content, Stream)}, notes),
         then,
     )
     await host.run(script, _payload(files, direct), seconds=3600)
@@ -205,12 +206,17 @@ def _note_path(group: str, path: str) -> str:
     return f"{LEDGER}/{group}.{hashlib.sha256(path.encode()).hexdigest()[:16]}"
 
 
-def _note(host: HostSettings, group: str, path: str, staged: str, sha256: str | None = None) -> str:
-    digest = f""" "$(stat -c {STAMP} -- {quoted(host, path)}) {sha256}" """ if sha256 else " "
-    return (
-        f"printf '%s\\n' {shlex.quote(path)}{digest}>{quoted(host, staged)}; "
-        f"mv -f -- {quoted(host, staged, _note_path(group, path))}"
-    )
+def _note(host: HostSettings, group: str | None, digests: Mapping[str, str | None], staging: str) -> str:
+    """One process renames all the notes, from a folder in which they have their final names."""
+    if not group or not digests:
+        return ""
+
+    def note(path: str, sha256: str | None) -> str:
+        digest = f""" "$(stat -c {STAMP} -- {quoted(host, path)}) {sha256}" """ if sha256 else " "
+        staged = staging + _note_path(group, path).removeprefix(LEDGER)
+        return f"printf '%s\\n' {shlex.quote(path)}{digest}>{quoted(host, staged)}"
+
+    return lines(starmap(note, digests.items()), f"mv -ft {quoted(host, LEDGER)} -- {quoted(host, staging)}/*")
 
 
 async def _payload(files: Sequence[File], direct: bool) -> AsyncIterator[bytes]:
