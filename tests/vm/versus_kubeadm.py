@@ -3,8 +3,10 @@
     .venv/bin/python -m tests.vm.bed .venv/bin/python -m tests.vm.versus_kubeadm
 
 Both run the same binaries with the same flags, and find them on the guests already. kubeadm installs no add-on.
+Between the two, our twelve units are started bare, which is the least that any installer of them has to wait.
 """
 
+import json
 import os
 import re
 import secrets
@@ -16,6 +18,7 @@ from pathlib import Path
 
 import yaml
 from pulumi_slipway.binaries.sources import Wanted, locate
+from pulumi_slipway.core import layout
 
 from tests.support.debian import etcd_folder, etcd_version
 from tests.support.registry import image, save
@@ -23,11 +26,12 @@ from tests.support.stack import KUBERNETES
 from tests.vm.bed import Bed
 from tests.vm.bed.image import IMAGE
 from tests.vm.bed.tools import call
-from tests.vm.guests import PATIENT, GuestStack
+from tests.vm.guests import PATIENT, GuestStack, is_ready
 
 MASTERS = ("m1", "m2", "m3")
 ETCD = etcd_folder("trixie")
 REPOSITORY = "images.test"
+KUBERNETES_UNITS = " ".join(layout.SERVICES["master"])
 PREPARE = f"""
 apt-get -qq update; DEBIAN_FRONTEND=noninteractive apt-get -qq install --no-install-recommends containerd
 cat >/etc/containerd/config.toml <<END
@@ -61,6 +65,28 @@ def ours(stack):
     seconds = time.monotonic() - began + sum(before)
     assert set(stack.members("m1")) == set(MASTERS)
     return seconds
+
+
+def bare(stack):
+    """With the same token, so that the new data is still the cluster's own."""
+    token = json.loads(stack.path("m1", layout.RECORD).read_text())["founding"]["token"]
+    peers = ",".join(f"{name}=https://{stack.address(name)}:2380" for name in MASTERS)
+    founders = f"ETCD_INITIAL_CLUSTER={peers}\nETCD_INITIAL_CLUSTER_TOKEN={token}\nETCD_INITIAL_CLUSTER_STATE=new\n"
+
+    def on_all(script, **more):
+        with ThreadPoolExecutor() as pool:
+            list(pool.map(lambda name: stack.guest(name).run(script, timeout=1800, **more), MASTERS))
+
+    on_all(f"systemctl stop {KUBERNETES_UNITS}")
+    on_all(f"systemctl stop etcd; rm -r {layout.DATA}/member; cat >{layout.BOOTSTRAP}; sync", input=founders)
+    clients = list(map(stack.api, MASTERS))
+    began = time.monotonic()
+    on_all(f"systemctl start etcd {KUBERNETES_UNITS}")
+    for client in clients:
+        while not is_ready(client):
+            assert time.monotonic() < began + 1800
+            time.sleep(1)
+    return time.monotonic() - began
 
 
 def kubeadm(stack):
@@ -140,9 +166,11 @@ def measure():
     ):
         first = ours(stack)
         print(f"slipway: {first:.0f} s on {bed.kind} guests, load {os.getloadavg()[0]:.1f}", flush=True)
+        least = bare(stack)
         stack.destroy()
         second = kubeadm(stack)
         print(f"kubeadm: {second:.0f} s, load {os.getloadavg()[0]:.1f}; ratio {first / second:.2f}")
+        print(f"the twelve units started bare: {least:.0f} s, which is {least / second:.2f} of kubeadm's time")
     return first, second
 
 
