@@ -123,8 +123,16 @@ class Systemd(Manager):
         return "systemctl daemon-reload"
 
     def start(self, *names: str) -> str:
-        starts = (f"systemctl --quiet is-active {unit} || systemctl restart {unit} || :" for unit in map(_unit, names))
-        return lines(self._enable(*names), starts)
+        """With two calls for any number, since each is slow on a busy host."""
+        units = " ".join(map(_unit, names))
+        return lines(
+            self._enable(*names),
+            f"set -- $(systemctl is-active {units} || :); down=",
+            f"for unit in {units}; do",
+            '  case ${1-} in active | reloading) ;; *) down="$down $unit";; esac; [ $# = 0 ] || shift',
+            "done",
+            '[ -z "$down" ] || systemctl restart $down || :',
+        )
 
     def restart(self, name: str) -> str:
         """Whether it came up is for the caller to see, who then has the journal to show."""
