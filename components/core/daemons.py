@@ -139,9 +139,9 @@ class Daemon:
 
         return [Step("revive service", self.host, f"wait for {self.name}, else restart it ({obstacle})", action)]
 
-    def settle(self) -> list[Step]:
-        """For once it is ready."""
-        return _settle([self], unproven=[self])
+    def settle(self, awaited: bool = False) -> list[Step]:
+        """For once it is ready. `awaited`: an earlier step of the same plan sees to that."""
+        return _settle([self], unproven=[] if awaited else [self])
 
     @cached_property
     def _ready_file(self) -> File:

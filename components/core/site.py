@@ -71,22 +71,30 @@ class Site:
     async def view(self, *about: HostSettings) -> View:
         """Current for the hosts that it is about, or for all if none is named."""
         addresses = {host.address for host in about}
-        view = await self._widened(
-            View(self.settings, self.identity, {}, datetime.now(UTC)), self.settings.hosts, addresses
-        )
+        return await self._view(lambda host: not addresses or host.address in addresses)
+
+    async def known(self) -> View:
+        """From the looks already taken, for what no step since can have changed, such as who is enrolled."""
+        return await self._view(lambda _: False)
+
+    async def _view(self, current: Callable[[HostSettings], bool]) -> View:
+        blank = View(self.settings, self.identity, {}, datetime.now(UTC))
+        view = await self._widened(blank, self.settings.hosts, current)
         if view.stored is None:
-            view = await self._widened(view, self.run.leads, addresses)
+            view = await self._widened(view, self.run.leads, current)
         # A host on the roster may have a newer record, with more hosts.
         while view.stored and any(host.address not in view.seen for host in view.stored.roster):
-            view = await self._widened(view, view.stored.roster, addresses)
+            view = await self._widened(view, view.stored.roster, current)
         # What plans derive from a view is kept with it.
         if not (self.run.latest and view.repeats(self.run.latest)):
             self.run.latest = view
         return self.run.latest.without_maintenance()
 
-    async def _widened(self, view: View, hosts: Iterable[HostSettings], about: set[str]) -> View:
+    async def _widened(
+        self, view: View, hosts: Iterable[HostSettings], current: Callable[[HostSettings], bool]
+    ) -> View:
         new = [host for host in hosts if host.address not in view.seen]
-        looks = {h.address: self.run.fleet.look(h, self.settings, not about or h.address in about) for h in new}
+        looks = {h.address: self.run.fleet.look(h, self.settings, current(h)) for h in new}
         seen = {address: await look for address, look in looks.items()}
         return View(self.settings, self.identity, {**view.seen, **seen}, datetime.now(UTC), self.run.saved)
 
@@ -110,7 +118,7 @@ class Site:
 
     async def fresh(self) -> View:
         """Looks again at the control plane, before a step that disrupts it."""
-        hosts = (await self.view(self.settings.hosts[0])).enrolled("master", "etcd")
+        hosts = (await self.known()).enrolled("master", "etcd")
         self.changed(hosts)
         return await self.view(*hosts)
 
@@ -143,9 +151,9 @@ class Site:
             # A host that is down can't be changed by any other run either.
             pass
 
-    async def save(self, change: Callable[[Record], Record]) -> None:
-        """Changes the record, on every control-plane host that answers."""
-        view = await self.view()
+    async def save(self, change: Callable[[Record], Record], view: View | None = None) -> None:
+        """Changes the record, on every control-plane host that answers, or that did in `view`."""
+        view = view or await self.view()
         # The clock keeps it ahead of a record that a long-lost host brings back.
         serial = max(view.record.serial + 1, time.time_ns() // 1_000_000)
         self.run.saved = record = change(view.record).but(serial=serial)

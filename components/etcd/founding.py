@@ -49,13 +49,17 @@ def plan(view: View, cluster: Cluster, members: Mapping[HostSettings, Daemon]) -
         )
     # No API server runs before a founding is closed, so one with other founders holds nothing, and can be dropped.
     founding = recorded if recorded and recorded.founders == listed else _fresh(view, listed)
-    return [
-        *([] if founding is recorded else [intend(founding)]),
+    steps = [
         *_stop_the_old(view, founding),
         *side_by_side(_prepare(view, founding, daemon) for daemon in members.values()),
         *side_by_side([*d.define(), *_launch(view, founding, d, place)] for place, d in enumerate(members.values())),
         wait_for(list(members.values())),
     ]
+    if founding is recorded:
+        return steps
+    # Nothing can have happened to a founding that begins here, so it is closed without another look.
+    settled = ([data.forbid_first_start(host), *daemon.settle(awaited=True)] for host, daemon in members.items())
+    return [intend(founding), *steps, *side_by_side(settled), _close(view)]
 
 
 def _fresh(view: View, founders: tuple[str, ...]) -> Founding:
@@ -75,7 +79,10 @@ def _close(view: View) -> Step:
         closed = record.founding and record.founding.model_copy(update={"open": False})
         return record.but(founding=closed, etcd_clients=record.etcd_clients | etcd_client_serials(view))
 
-    return Step("close founding", None, "record that etcd is founded", lambda site: site.save(change))
+    async def action(site: Site) -> None:
+        await site.save(change, await site.known())
+
+    return Step("close founding", None, "record that etcd is founded", action)
 
 
 def _is_founded(view: View, founding: Founding, host: HostSettings) -> bool:

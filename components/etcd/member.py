@@ -51,7 +51,8 @@ def _join(view: View, cluster: Cluster, daemon: Daemon) -> list[Step]:
             *([] if member and member.learner and not member.started else [reconfigure.add(host)]),
         ]
         started += [reconfigure.introduce(host), *daemon.define(), daemon.start()]
-    return [*started, *daemon.wait(), data.forbid_first_start(host), reconfigure.promote(host), *daemon.settle()]
+    joined = [*daemon.wait(), data.forbid_first_start(host), reconfigure.promote(host)]
+    return [*started, *joined, *daemon.settle(awaited=True)]
 
 
 def _vacate(host: HostSettings, daemon: Daemon) -> list[Step]:

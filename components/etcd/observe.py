@@ -46,7 +46,7 @@ async def observe(site: Site) -> tuple[View, Cluster]:
     """Shared by all who ask until something changes."""
 
     async def look() -> tuple[View, Cluster]:
-        view = await site.view(*(await site.view(site.settings.hosts[0])).enrolled("etcd"))
+        view = await site.view(*(await site.known()).enrolled("etcd"))
         return view, await ask(site, view)
 
     return await site.memo("etcd", look)
