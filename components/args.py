@@ -281,7 +281,10 @@ class ClusterArgs(TypedDict, total=False):
     """`HOST[:PORT]` at which clients reach the API; the port defaults to 6443. Default: the balancer's address, else
     one master's."""
     protect: bool
-    """Refuses `pulumi destroy`. Default: true, unless every host has a `root`."""
+    """Refuses `pulumi destroy`, and shrinking without `remove`. Default: true, unless every host has a `root`."""
+    remove: Input[Sequence[Input[str]]]
+    """Names the hosts that a protected cluster may lose in this run, when it would end with fewer masters or etcd
+    members, or lose more workers than `upgrade.maxUnavailable`."""
     upgrade: Input[UpgradeArgs]
     """How services are restarted."""
     balancer: Input[BalancerArgs]

@@ -7,7 +7,8 @@ from typing import Annotated, Self
 
 from pydantic import Field
 
-from .base import NUMBER, Model, line, shown, sorted_by
+from .addresses import DnsName
+from .base import AS_SET, NUMBER, Model, line, shown, sorted_by
 from .certificates import CertificateSettings, Rotate
 from .files import File
 from .flags import Flags
@@ -82,8 +83,14 @@ class Settings(Model):
     )
     protect: bool = Field(
         True,
-        description="Refuses `pulumi destroy`. Default: true, unless every host has a `root`.",
+        description="Refuses `pulumi destroy`, and shrinking without `remove`. "
+        "Default: true, unless every host has a `root`.",
         json_schema_extra={"default": None},
+    )
+    remove: Annotated[tuple[DnsName, ...], AS_SET] = Field(
+        (),
+        description="Names the hosts that a protected cluster may lose in this run, when it would end with fewer "
+        "masters or etcd members, or lose more workers than `upgrade.maxUnavailable`.",
     )
     upgrade: Upgrade = Field(default_factory=Upgrade, description="How services are restarted.")
     balancer: Balancer = Field(default_factory=Balancer, description="For the hosts with the role `balancer`.")

@@ -70,6 +70,8 @@ class Record(Document):
     revoked: tuple[int, ...] = ()
     # The addresses of the hosts that runs leave alone, and count as down.
     maintenance: tuple[str, ...] = ()
+    # The flags that etcd's data or credentials in use depend on, as they were last applied. None until they are noted.
+    pinned_flags: dict[str, tuple[str, ...]] | None = None
     destroying: bool = False
 
     def but(self, **changes: Any) -> Self:
