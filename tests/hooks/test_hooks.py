@@ -11,6 +11,8 @@ from tests.config.samples import errors, host, settings
 from tests.hooks import plugin
 from tests.library.programs import examples, use
 
+pytestmark = pytest.mark.engine
+
 SECRET = "hunter2"
 
 

@@ -13,6 +13,8 @@ from tests.config.samples import issue
 from tests.library.programs import examples
 from tests.support.stack import VENV
 
+pytestmark = pytest.mark.servers
+
 SAMPLES = Path(__file__).with_name("samples")
 
 

@@ -13,6 +13,8 @@ from tests.config.samples import NOWHERE, host, settings
 from tests.library.programs import examples, steps, use
 from tests.support.stack import VENV
 
+pytestmark = pytest.mark.engine
+
 PENDING = object()
 
 

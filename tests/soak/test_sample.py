@@ -13,6 +13,8 @@ from tests.soak.scenarios import Add, Destroy, Flag, Install, Scenario, SshStack
 from tests.support.stack import eventually
 from tests.support.witness import API, MANAGER
 
+pytestmark = pytest.mark.cluster
+
 SEED = os.environ.get("SOAK_SEED", "1")
 FAULTS = Path(__file__).with_name("faults")
 

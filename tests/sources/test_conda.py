@@ -1,10 +1,13 @@
 import platform
 import subprocess
 
+import pytest
 from pulumi_slipway.binaries.sources import Wanted, verified
 from pulumi_slipway.binaries.sources.conda import install
 
 from tests.sources.asking import refusal
+
+pytestmark = pytest.mark.servers
 
 
 def test_a_real_binary_runs():

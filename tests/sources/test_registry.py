@@ -11,7 +11,7 @@ from pulumi_slipway.binaries.sources.oci.registry import candidates
 from tests.sources.asking import elf, get, refusal
 from tests.support.registry import LOGIN, REFRESH_TOKEN, Registry, image, index
 
-pytestmark = pytest.mark.usefixtures("operator")
+pytestmark = [pytest.mark.servers, pytest.mark.usefixtures("operator")]
 CLI = image({"usr/bin/oc": b"oc"})
 
 

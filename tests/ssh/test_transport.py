@@ -15,6 +15,8 @@ from tests.support.relay import Relay
 from tests.support.ssh_client import black_hole, drain, in_loop, log_in, login, output
 from tests.support.sshd import USER, free_port
 
+pytestmark = pytest.mark.servers
+
 home, sshd = ssh_client.home, ssh_client.sshd
 
 

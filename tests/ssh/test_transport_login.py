@@ -12,6 +12,8 @@ from tests.support.debian import program
 from tests.support.ssh_client import log_in, login
 from tests.support.sshd import USER, keygen
 
+pytestmark = pytest.mark.servers
+
 home, sshd = ssh_client.home, ssh_client.sshd
 
 

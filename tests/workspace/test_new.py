@@ -54,6 +54,7 @@ def test_a_wheel_is_named_by_its_path_and_must_still_be_there(tmp_path):
     assert requirement(origin) == f"pulumi-slipway @ {wheel.as_uri()}"
 
 
+@pytest.mark.servers
 def test_the_venv_is_made_once_and_a_failed_install_is_tried_again(tmp_path):
     root = tmp_path / "a b"
     root.mkdir()
