@@ -7,16 +7,20 @@ from ..errors import Refusal, SlipwayError
 from . import firewall, ownership, preflight, transitions
 from .kinds import resources
 
-# Their plans fetch binaries, and refuse for want of room, of a quorum or of a master.
+# Every resource that works on hosts or on the API. The Endpoint only reports what the others left undone.
 _MAY_REFUSE = (
+    graph.CLAIM,
     graph.SERVERS,
+    graph.HOST_CERTIFICATES,
     graph.CLIENTS,
     graph.QUORUM,
     graph.SNAPSHOT,
     graph.MEMBER,
     graph.MASTER,
     graph.BALANCER,
+    graph.OBJECTS,
     graph.WORKERS,
+    graph.DEPARTURES,
     graph.ROTATION,
     graph.SCHEDULE,
 )
