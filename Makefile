@@ -6,7 +6,7 @@ include $(TEMPLATE)/Makefile
 
 PY = .venv/bin/python
 
-.PHONY: dev lint test test-compat test-vm soak bench
+.PHONY: dev lint test-pure test test-rest test-upgrade test-all test-compat test-vm soak sequences bench
 dev: setup
 	@$(INSTALL) '.[dev]'
 
@@ -16,8 +16,23 @@ lint: dev
 	$(PY) -m mypy
 	.venv/bin/lint-imports
 
-test: lint
-	$(PY) -m pytest -n 3 --ignore=tests/vm --ignore=tests/bench --ignore=tests/compat $(ARGS)
+# These three together run each test that needs neither root nor Go, once. tests/support/needs.py gives the marks.
+PYTEST = $(PY) -m pytest --ignore=tests/vm --ignore=tests/bench --ignore=tests/compat
+LIFE = tests/cluster/test_life.py
+test-pure: dev
+	$(PYTEST) -n 2 -m pure $(ARGS)
+
+test: lint test-pure
+	$(PYTEST) $(LIFE)
+
+test-rest: dev
+	$(PYTEST) -n 3 -m "not pure" --ignore=$(LIFE) $(ARGS)
+
+RELEASED = d2ec682
+test-upgrade: dev
+	SINCE="$(or $(SINCE),$(RELEASED))" $(PY) -m pytest tests/compat/test_earlier.py
+
+test-all: test test-rest test-upgrade
 
 # Needs Go. SINCE=COMMIT names the Slipway to upgrade from.
 ON_TODAYS_PULUMI = tests/library tests/hooks tests/config/test_pulumi.py tests/cluster/test_second_run.py tests/cluster/test_ownership.py
@@ -32,6 +47,9 @@ test-vm: dev
 
 soak: dev
 	$(PY) -m tests.soak $(ARGS)
+
+sequences: dev
+	$(PY) -m tests.sequences $(ARGS)
 
 bench: dev
 	$(PY) -m tests.bench $(ARGS)
