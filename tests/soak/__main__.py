@@ -15,10 +15,12 @@ from tests.support.stack import CHECKOUT
 
 from .chain import chain
 from .choosers import AtRandom, Everywhere
+from .damage.cases import CASES
+from .damage.part import run_damage
 from .scenarios import PARTS
 
 RANDOM_STOPS = 5
-WORKERS = "workers"
+DAMAGE, WORKERS = "damage", "workers"
 
 
 def tell(text):
@@ -71,11 +73,19 @@ def run_workers(file):
     print(f"{WORKERS:24} passed")
 
 
+def report_damage(passed, failed):
+    refused = sum("refused" in outcome for outcome in passed.values())
+    print(f"{DAMAGE:24} passed: {len(passed)} of {len(CASES)} cases, {refused} of them by a refusal")
+    if failed:
+        sys.exit(f"{DAMAGE}: failed: {' '.join(map(str, failed))}")
+
+
 def main():
-    parts = [*PARTS, WORKERS]
+    parts = [*PARTS, DAMAGE, WORKERS]
     parser = argparse.ArgumentParser(prog="make soak ARGS=", description=__doc__)
     parser.add_argument("parts", nargs="*", help=f"some of: {' '.join(parts)}")
     parser.add_argument("--seed", default="1")
+    parser.add_argument("--only", default="", metavar="REGEX", help="the cases of damage to run, as in up/record.*/all")
     parser.add_argument("--restart", action="store_true", help="forget what has passed")
     parser.add_argument("--progress", type=Path, default=CHECKOUT / ".slipway" / "soak", help="where it is kept")
     options = parser.parse_args()
@@ -89,11 +99,14 @@ def main():
             file.unlink(missing_ok=True)
         if name == WORKERS:
             run_workers(file)
+        elif name == DAMAGE:
+            report_damage(*run_damage(file, options.only, tell))
         else:
             results |= run_part(name, file, options.seed)
     for name, state in results.items():
         print(f"{name:24} passed: {len(state['covered']):3} points, {state['random']} more stops")
-    print(dict(Counter(way for state in results.values() for way in state["covered"].values())))
+    if results:
+        print(dict(Counter(way for state in results.values() for way in state["covered"].values())))
 
 
 main()
