@@ -1,4 +1,4 @@
-"""python -m pulumi_slipway.workspace {setup,env,up,down} [--stack NAME], run in a project's folder."""
+"""python -m pulumi_slipway.workspace {setup,env,up,down,move} [--stack NAME], run in a project's folder."""
 
 import argparse
 import os
@@ -8,11 +8,12 @@ import sys
 from pathlib import Path
 
 from ..errors import SlipwayError
-from .environment import as_shell
+from . import store
+from .environment import as_shell, kept_inside
 from .layout import LOCAL, Workspace
 from .setup import set_up
 from .stack import Stack
-from .terminal import with_passphrase
+from .terminal import say, with_passphrase
 
 
 def run(command: str, stack: str) -> None:
@@ -21,7 +22,9 @@ def run(command: str, stack: str) -> None:
         raise SlipwayError(f"{workspace.root} has no Pulumi.yaml. Go to a project's folder, or run: slipway new DIR")
     if not re.fullmatch(r"(\w[\w.-]{0,99}/){0,2}\w[\w.-]{0,99}", stack, re.ASCII):
         raise SlipwayError(f"STACK is {stack!r}, but a stack's name is up to 100 letters, digits, '-', '_' and '.'.")
-    variables = set_up(workspace, stack, os.environ)
+    variables = set_up(workspace, stack, os.environ, move=command == "move")
+    if kept_inside(workspace, variables):
+        _warn_of_git_clean(workspace, failed=command == "move")
     match command:
         case "env":
             print(as_shell(variables, os.environ))
@@ -31,9 +34,17 @@ def run(command: str, stack: str) -> None:
             Stack(workspace, stack, with_passphrase(stack, variables)).down()
 
 
+def _warn_of_git_clean(workspace: Workspace, failed: bool) -> None:
+    found = f"{workspace.private} holds this project's state or passphrase, and git clean deletes it."
+    if failed:
+        raise SlipwayError(f"{found} Set XDG_DATA_HOME to a folder outside the checkout that you may write in.")
+    if store.stacks_inside(workspace):
+        say(f"warning: {found} To move them out, run: {store.MOVE}")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m pulumi_slipway.workspace")
-    parser.add_argument("command", choices=["setup", "env", "up", "down"])
+    parser.add_argument("command", choices=["setup", "env", "up", "down", "move"])
     parser.add_argument("--stack", default=LOCAL)
     arguments = parser.parse_args()
     try:

@@ -7,7 +7,7 @@ import shlex
 from collections.abc import Mapping
 from pathlib import Path
 
-from . import passphrase
+from . import passphrase, proxy
 from .files import read_yaml
 from .layout import Workspace
 
@@ -32,7 +32,7 @@ def environment(workspace: Workspace, stack: str, inherited: Mapping[str, str]) 
         result[BACKEND] = backend_url(workspace)
     if not has_passphrase(result) and passphrase.fits(workspace, stack):
         result[PASSPHRASE_FILE] = str(workspace.passphrase)
-    return result
+    return result | proxy.exemption(result)
 
 
 def as_shell(wanted: Mapping[str, str], inherited: Mapping[str, str]) -> str:
@@ -44,6 +44,19 @@ def as_shell(wanted: Mapping[str, str], inherited: Mapping[str, str]) -> str:
 
 def backend_url(workspace: Workspace) -> str:
     return workspace.state.as_uri()
+
+
+def in_use(workspace: Workspace, variables: Mapping[str, str]) -> list[Path]:
+    """Which of the project's own state and passphrase this environment counts on."""
+    found = [workspace.state] if variables.get(BACKEND) == backend_url(workspace) else []
+    if variables.get(PASSPHRASE_FILE) == str(workspace.passphrase):
+        found.append(workspace.passphrase)
+    return found
+
+
+def kept_inside(workspace: Workspace, variables: Mapping[str, str]) -> list[Path]:
+    """Those of them that `git clean` would delete."""
+    return [path for path in in_use(workspace, variables) if path.resolve().is_relative_to(workspace.root.resolve())]
 
 
 def has_passphrase(variables: Mapping[str, str]) -> bool:

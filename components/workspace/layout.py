@@ -18,6 +18,11 @@ class Workspace:
         return self.root / ".slipway"
 
     @property
+    def store(self) -> Path:
+        """A link to the folder outside the checkout, into which `state` and `passphrase` link."""
+        return self.private / "store"
+
+    @property
     def state(self) -> Path:
         return self.private / "state"
 
@@ -43,6 +48,11 @@ class Workspace:
 
     def stack_file(self, stack: str) -> Path:
         return self.root / "stacks" / f"Pulumi.{short_name(stack)}.yaml"
+
+    def stacks(self) -> list[str]:
+        """The names of the stacks that have a file."""
+        files = self.root.glob("stacks/Pulumi.*.yaml")
+        return sorted(file.name.removeprefix("Pulumi.").removesuffix(".yaml") for file in files)
 
     def kubeconfig(self, stack: str) -> Path:
         return self.private / f"{short_name(stack)}.kubeconfig"

@@ -4,32 +4,32 @@ import base64
 import hashlib
 import secrets
 
-from .files import read_yaml, write_private
+from .files import salt_of, write_private
 from .layout import Workspace
 
 
 def create(workspace: Workspace) -> None:
     if not workspace.passphrase.exists():
-        write_private(workspace.passphrase, secrets.token_urlsafe(32).encode())
+        write_private(workspace.passphrase.resolve(), secrets.token_urlsafe(32).encode())
 
 
 def fits(workspace: Workspace, stack: str) -> bool:
     """False when the stack's file has a salt made with another passphrase, for which Pulumi must be free to ask."""
-    salt = read_yaml(workspace.stack_file(stack)).get("encryptionsalt")
+    salt = salt_of(workspace.stack_file(stack))
     if not salt:
         return True
     if not workspace.passphrase.exists():
         return False
     passphrase = workspace.passphrase.read_bytes().strip()
     # Deriving the key is slow by design, so each verdict is kept.
-    verdict = workspace.private / "salts" / hashlib.sha256(passphrase + str(salt).encode()).hexdigest()
+    verdict = workspace.private / "salts" / hashlib.sha256(passphrase + salt.encode()).hexdigest()
     if not verdict.exists():
         verdict.parent.mkdir(mode=0o700, exist_ok=True)
-        write_private(verdict, b"fits" if _opens(passphrase, str(salt)) else b"other")
+        write_private(verdict, b"fits" if opens(passphrase, salt) else b"other")
     return verdict.read_bytes() == b"fits"
 
 
-def _opens(passphrase: bytes, salt: str) -> bool:
+def opens(passphrase: bytes, salt: str) -> bool:
     """Pulumi's salt is `v1:SALT:v1:NONCE:TEXT`, where only the right passphrase decrypts TEXT."""
     from cryptography.exceptions import InvalidTag
     from cryptography.hazmat.primitives.ciphers.aead import AESGCM

@@ -6,25 +6,37 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 
-from . import passphrase, tools
-from .environment import BACKEND, backend_url, environment, has_passphrase
+from . import passphrase, proxy, store, tools
+from .environment import BACKEND, backend_url, environment, has_passphrase, kept_inside
 from .files import write_private
-from .layout import LOCAL, Workspace
+from .layout import LOCAL, Workspace, short_name
 
 
-def set_up(workspace: Workspace, stack: str, inherited: Mapping[str, str]) -> dict[str, str]:
-    """Returns the environment in which to run Pulumi."""
+def set_up(workspace: Workspace, stack: str, inherited: Mapping[str, str], move: bool = False) -> dict[str, str]:
+    """Returns the environment in which to run Pulumi. `move` takes every stack's state out of the checkout."""
     with workspace.locked():
-        workspace.state.mkdir(mode=0o700, exist_ok=True)
+        store.attach(workspace, inherited, move or _would_be_made_inside(workspace, stack, inherited))
+        workspace.state.resolve().mkdir(mode=0o700, exist_ok=True)
         passphrase.create(workspace)
         _copy_local_stack(workspace)
         _drop_orphaned_salt(workspace, environment(workspace, LOCAL, inherited))
         _write_schema(workspace)
+        proxy.exempt_in_venv(workspace)
         tools.install_pulumi(workspace)
         tools.install_kubectl(workspace, stack)
     # pip compiles what it installs, but not an editable checkout.
     compileall.compile_dir(Path(__file__).parents[1], quiet=2)
     return environment(workspace, stack, inherited)
+
+
+def _would_be_made_inside(workspace: Workspace, stack: str, inherited: Mapping[str, str]) -> bool:
+    """Whether this is a new stack that would join the others in `.slipway`."""
+    new = stack != LOCAL and short_name(stack) not in store.stacks_inside(workspace)
+    return (
+        new
+        and workspace.stack_file(stack).exists()
+        and bool(kept_inside(workspace, environment(workspace, stack, inherited)))
+    )
 
 
 def _copy_local_stack(workspace: Workspace) -> None:

@@ -3,14 +3,16 @@
 import json
 import shlex
 import subprocess
+import sys
 from collections.abc import Mapping
 from dataclasses import dataclass
 
 from ..errors import SlipwayError
-from .environment import BACKEND, PASSPHRASE_FILE, backend_url
+from . import store
+from .environment import in_use, kept_inside
 from .files import read_yaml, write_private
 from .layout import LOCAL, Workspace, short_name
-from .terminal import leaving_ctrl_c_to_pulumi, on_terminal, say
+from .terminal import ask, leaving_ctrl_c_to_pulumi, on_terminal, say
 
 
 @dataclass(frozen=True)
@@ -20,8 +22,10 @@ class Stack:
     variables: Mapping[str, str]
 
     def up(self) -> None:
+        self._check_file()
+        self._check_someone_can_agree("up")
         self._prepare()
-        self._change("up")
+        self._change("up", preview=["preview"])
         kubeconfig = self.workspace.kubeconfig(self.name)
         write_private(kubeconfig, self._read("stack", "output", "kubeconfig", "--show-secrets", "--stack", self.name))
         choice = "" if self.name == LOCAL else f" STACK={self.name}"
@@ -37,15 +41,29 @@ class Stack:
         if self.name == LOCAL and LOCAL not in self._stacks():
             say("The stack local does not exist yet, so there is nothing to take down.")
             return
-        self._change("destroy")
+        self._check_someone_can_agree("down")
+        self._change("destroy", preview=["destroy", "--preview-only"])
         self.workspace.kubeconfig(self.name).unlink(missing_ok=True)
+
+    @property
+    def _agreed(self) -> bool:
+        return self.name == LOCAL or self.variables.get("YES") == "1"
+
+    def _check_someone_can_agree(self, target: str) -> None:
+        if not self._agreed and not sys.stdin.isatty():
+            raise SlipwayError(
+                f"make {target} asks before it changes the stack {self.name}, and there is no terminal to ask on. "
+                f"Nothing was changed. To go on unasked, run: make {target} STACK={self.name} YES=1"
+            )
+
+    def _check_file(self) -> None:
+        file = self.workspace.stack_file(self.name)
+        if not file.exists():
+            known = ", ".join(self.workspace.stacks())
+            raise SlipwayError(f"The stack {self.name} has no file {file}. Write one, or choose from: {known}.")
 
     def _prepare(self) -> None:
         """Creates the stack if need be, and selects it only where the operator has selected none."""
-        file = self.workspace.stack_file(self.name)
-        if not file.exists():
-            known = ", ".join(sorted(path.name[7:-5] for path in file.parent.glob("Pulumi.*.yaml")))
-            raise SlipwayError(f"The stack {self.name} has no file {file}. Write one, or choose from: {known}.")
         stacks = self._stacks()
         if self.name not in stacks and short_name(self.name) not in stacks:
             self._create()
@@ -53,21 +71,42 @@ class Stack:
             self._read("stack", "select", "--stack", self.name)
 
     def _create(self) -> None:
+        if self.name != LOCAL and (inside := kept_inside(self.workspace, self.variables)):
+            raise SlipwayError(
+                f"The new stack {self.name} would count on {' and '.join(map(str, inside))}, which git clean deletes. "
+                "Nothing was changed. Set XDG_DATA_HOME to a folder outside the checkout that lasts, or log in to a "
+                "backend and set PULUMI_CONFIG_PASSPHRASE."
+            )
         # Unless it is told, `stack init` replaces the file's secrets provider with the backend's default.
         file = read_yaml(self.workspace.stack_file(self.name))
         provider = file.get("secretsprovider") or ("passphrase" if "encryptionsalt" in file else "default")
         self._run("stack", "init", "--no-select", "--secrets-provider", str(provider), "--stack", self.name)
-        ours = {BACKEND: backend_url(self.workspace), PASSPHRASE_FILE: str(self.workspace.passphrase)}
-        if self.name != LOCAL and any(self.variables.get(name) == value for name, value in ours.items()):
-            say(f"This stack depends on the state or the passphrase in {self.workspace.private}. Back that folder up.")
+        if self.name != LOCAL:
+            self._say_where_it_is_kept()
+
+    def _say_where_it_is_kept(self) -> None:
+        used = in_use(self.workspace, self.variables)
+        for path in used:
+            say(f"This stack's {path.name} is kept in {path.resolve()}. Back that up.")
+        if self.workspace.state in used:
+            for other in store.others_with(self.workspace, short_name(self.name), self.variables):
+                say(f"{other} has a stack of this name too. If that is the one, run: {store.how_to_use(other)}")
 
     def _stacks(self) -> dict[str, bool]:
         """The project's stacks, and whether each is the selected one."""
         return {stack["name"]: stack["current"] for stack in json.loads(self._read("stack", "ls", "--json"))}
 
-    def _change(self, command: str) -> None:
-        can_ask = self.name != LOCAL and on_terminal()
-        self._run(command, "--stack", self.name, *([] if can_ask else ["--yes"]))
+    def _change(self, command: str, preview: list[str]) -> None:
+        if self._agreed:
+            self._run(command, "--stack", self.name, "--yes")
+        elif on_terminal():
+            self._run(command, "--stack", self.name)
+        else:
+            # Pulumi asks only if its output is a terminal too.
+            self._run(*preview, "--stack", self.name)
+            if not ask(f"\nThis will run pulumi {command} on the stack {self.name}."):
+                raise SlipwayError("Nothing was changed.")
+            self._run(command, "--stack", self.name, "--yes", "--skip-preview")
 
     def _read(self, *arguments: str) -> bytes:
         return self._run(*arguments, stdout=subprocess.PIPE)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from ..binaries.sources import conda
 from ..errors import SlipwayError
-from .files import read_yaml
+from .files import link, read_yaml
 from .layout import Workspace
 from .terminal import say
 
@@ -48,7 +48,10 @@ def _kubectl(workspace: Workspace, version: str) -> None:
 
 def _kubernetes_version(stack_file: Path) -> str | None:
     """None also for a bad value: explaining that is the program's job, with all the other mistakes."""
-    config = read_yaml(stack_file).get("config")
+    try:
+        config = read_yaml(stack_file).get("config")
+    except SlipwayError:
+        return None
     written = config.get("slipway:kubernetes") if isinstance(config, dict) else None
     match = re.fullmatch(r"[vV]?([0-9]{1,4}\.[0-9]{1,4}\.[0-9]{1,4})", str(written).strip())
     return match[1] if match else None
@@ -60,13 +63,4 @@ def _install(workspace: Workspace, name: str, version: str, packages: list[str])
     if not (prefix / "bin" / name).exists():
         say(f"Installing {name} {version}")
     conda.install(packages, prefix)
-    _link(workspace.private / name, prefix.relative_to(workspace.private))
-
-
-def _link(link: Path, target: Path) -> None:
-    if link.is_symlink() and link.readlink() == target:
-        return
-    draft = link.with_name(f".{link.name}.link")
-    draft.unlink(missing_ok=True)
-    draft.symlink_to(target)
-    draft.replace(link)
+    link(workspace.private / name, prefix.relative_to(workspace.private))

@@ -47,6 +47,7 @@ def project(tmp_path):
     (root / ".venv").symlink_to(CHECKOUT / ".venv")
     (root / "venv.sh").write_text("")
     shutil.copytree(CHECKOUT / ".slipway/tools", root / ".slipway/tools", copy_function=os.symlink)
-    ambient = ("PULUMI_", "SLIPWAY_WORKSPACE", "STACK", "MAKE", "MFLAGS")
+    ambient = ("PULUMI_", "SLIPWAY_WORKSPACE", "STACK", "MAKE", "MFLAGS", "YES")
     variables = {name: value for name, value in os.environ.items() if not name.startswith(ambient)}
-    return Project(root, variables | {"PULUMI_HOME": str(tmp_path / "pulumi-home")})
+    homes = {"PULUMI_HOME": str(tmp_path / "pulumi-home"), "XDG_DATA_HOME": str(tmp_path / "data")}
+    return Project(root, variables | homes)

@@ -32,9 +32,8 @@ def test_up_then_plain_pulumi_then_down(project):
     project.shell("make down")
     assert not kubeconfig.exists()
 
-    shutil.rmtree(project.root / ".slipway/state")
-    (project.root / ".slipway/passphrase").unlink()
-    project.shell("make up")
+    shutil.rmtree((project.root / ".slipway/store").resolve())
+    assert "held this project's state and passphrase, and is gone" in project.shell("make up").stderr
     assert kubeconfig.exists()
 
 

@@ -1,5 +1,6 @@
 # make up [STACK=name]     set up, then create or update the cluster of stacks/Pulumi.<name>.yaml
 # make down [STACK=name]   destroy it
+# make up YES=1 ...        don't ask, which it does for any stack but local; make down too
 # make setup               the set-up alone
 # eval "$(make -s env)"    put pulumi, kubectl and slipway on PATH
 
