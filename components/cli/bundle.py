@@ -63,8 +63,12 @@ async def write(stack: Stack, site: Site, file: IO[bytes]) -> None:
 
 def _encrypted(stack: Stack) -> set[str]:
     """A program of one's own does not say which of its flags are secret, so all are taken to be."""
+    every_flag = set(texts(stack.settings.flags.model_dump()))
+    if stack.errors:
+        # The settings are those last applied, and the stack file can't say which of them were secret.
+        return encrypted_values(stack.config, {}) | every_flag
     given = encrypted_values(stack.config, read_yaml(stack.engine.workspace.stack_file(stack.name)))
-    return given if "slipway:hosts" in stack.config else given | set(texts(stack.settings.flags.model_dump()))
+    return given if "slipway:hosts" in stack.config else given | every_flag
 
 
 def _members(seen: Seen) -> dict[str, object]:

@@ -19,7 +19,7 @@ def defrag(stack: StackName = None, yes: Yes = False) -> None:
     from .session import take_charge, work
     from .stack import open_stack
 
-    opened = open_stack(stack)
+    opened = open_stack(stack, looking=True)
 
     async def mend(site: "Site") -> None:
         view = await take_charge(opened, site, _ACTION, yes)

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from datetime import datetime
 
 from ..backup import schedule, snapshot, space
-from ..certificates import placement
+from ..certificates import catalogue
 from ..config import HostSettings, warnings
 from ..core import layout
 from ..core.facts import Blind
@@ -25,18 +25,17 @@ _LITTLE_ROOM = 0.1
 def diagnose(stack: str, pending: int, seen: Seen) -> Report:
     """`pending` is the number of operations that the state has as begun."""
     view = seen.view
-    expiries = placement.expiries(view) if seen.whole else {}
-    hosts = {host: _host(seen, host, expiries) for host in every_host(view)}
+    hosts = {host: _host(seen, host) for host in every_host(view)}
     problems = [
         *(found for host, row in hosts.items() if host.address in view.listed for found in _of_host(seen, host, row)),
         *(_of_cluster(seen) if seen.whole else ()),
         *seen.refusals,
+        *_of_runs(seen, pending),
     ]
     if seen.drift and not problems:
         problems.append("The cluster is not as the settings ask. To see the plan: pulumi preview; then: pulumi up")
+    problems += seen.lapses
     notes = [*seen.warnings, *warnings(view.settings), *_cautions(hosts)]
-    if pending and not seen.run:
-        notes.append(f"The state has {pending} operations that a run began and never ended. Run: slipway resume")
     named = tuple(f"{host.name}: " for host in hosts)
     return Report(
         stack=stack,
@@ -45,6 +44,7 @@ def diagnose(stack: str, pending: int, seen: Seen) -> Report:
         hosts=tuple(hosts.values()),
         endpoint=report.Endpoint(address=str(view.endpoint), problem=seen.endpoint) if seen.whole else None,
         drift=tuple(line for line in seen.drift if not line.startswith(named)),
+        nearest_expiry=_nearest(seen.expiries),
         run=seen.run,
         problems=tuple(dict.fromkeys(problems)),
         warnings=tuple(notes),
@@ -57,7 +57,25 @@ def every_host(view: View) -> list[HostSettings]:
     return [*view.settings.hosts, *(host for host in roster if host.address not in view.listed)]
 
 
-def _host(seen: Seen, host: HostSettings, expiries: Mapping[str, datetime]) -> report.Host:
+def _nearest(expiries: Mapping[str, datetime]) -> report.Expiry | None:
+    name = min(expiries, key=lambda name: (expiries[name], name), default=None)
+    return None if name is None else report.Expiry(certificate=name, expires=expiries[name])
+
+
+def _counted_on(seen: Seen, host: HostSettings) -> dict[str, datetime]:
+    """The expiries of a host's own certificates and authorities, and on a master of the named ones too."""
+    prefix = f"{host.name}/"
+    authorities = {one.name for one in catalogue.AUTHORITIES if set(one.roles) & set(host.roles)}
+    own = {leaf.name: seen.expiries.get(prefix + leaf.name) for leaf in catalogue.leaves(host)}
+    shared = {
+        name: end
+        for name, end in seen.expiries.items()
+        if name in authorities or (name.startswith("named/") and "master" in host.roles)
+    }
+    return shared | {name: end for name, end in own.items() if end}
+
+
+def _host(seen: Seen, host: HostSettings) -> report.Host:
     view, prefix = seen.view, f"{host.name}: "
     row = report.Host(
         name=host.name,
@@ -71,11 +89,10 @@ def _host(seen: Seen, host: HostSettings, expiries: Mapping[str, datetime]) -> r
     if not view.sees(host):
         return row
     facts = view.facts(host)
-    own = [(end, name.partition("/")[2]) for name, end in expiries.items() if name.startswith(f"{host.name}/")]
     backups = (*schedule.of_cluster(view.cluster, facts).values(), *snapshot.of_cluster(view.cluster, facts).values())
     seen_on_it = {
         "services": {name: _service(seen, host, name) for name in services_of(view, host)},
-        "nearest_expiry": report.Expiry(certificate=min(own)[1], expires=min(own)[0]) if own else None,
+        "nearest_expiry": _nearest(_counted_on(seen, host)),
         "last_backup": max(backups, default=None),
     }
     return row.model_copy(update=seen_on_it)
@@ -140,8 +157,10 @@ def _of_host(seen: Seen, host: HostSettings, row: report.Host) -> Iterator[str]:
         yield f"{label(host)}: has not finished joining etcd. Run: pulumi up"
     if row.etcd and (row.etcd.lag or 0) > _FAR_BEHIND:
         yield f"{label(host)}: its etcd member is {row.etcd.lag:,} entries behind. Check its disk and its network."
-    if row.nearest_expiry and row.nearest_expiry.expires < seen.view.now:
-        yield f"{label(host)}: its certificate {row.nearest_expiry.certificate} has expired. Run: pulumi up"
+    for leaf in catalogue.leaves(host):
+        if seen.expiries.get(f"{host.name}/{leaf.name}", seen.view.now) < seen.view.now:
+            yield f"{label(host)}: its certificate {leaf.name} has expired. Run: pulumi up"
+            break
     if failure := found.files.content(schedule.FAILURE):
         yield (
             f"{label(host)}: the last scheduled backup failed at {failure.decode(errors='replace').strip()}. "
@@ -164,6 +183,15 @@ def _of_cluster(seen: Seen) -> Iterator[str]:
         ready = any(name == layout.API_SERVER and why is None for (_, name), why in seen.unready.items())
         way = "A master is ready, so mend the name or the balancer." if ready else "No master is ready either."
         yield f"The endpoint {seen.view.endpoint} does not serve the cluster: {seen.endpoint}. {way}"
+
+
+def _of_runs(seen: Seen, pending: int) -> Iterator[str]:
+    if seen.run:
+        yield f"The cluster is being changed by {seen.run}. Wait for it."
+    elif pending:
+        yield f"The state has {pending} operations that a run began and never ended. Run: slipway resume"
+    elif seen.stack_lock:
+        yield f"Pulumi has locked the stack ({seen.stack_lock}). If no run is going on, run: slipway resume"
 
 
 def _cautions(hosts: Mapping[HostSettings, report.Host]) -> Iterator[str]:

@@ -8,11 +8,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
+from urllib.parse import unquote, urlsplit
 
 from ..errors import SlipwayError
-from ..workspace.environment import environment
-from ..workspace.files import read_yaml
-from ..workspace.layout import LOCAL, Workspace
+from ..workspace.environment import BACKEND, environment
+from ..workspace.files import read_yaml, salt_of
+from ..workspace.layout import LOCAL, Workspace, short_name
 from ..workspace.terminal import leaving_ctrl_c_to_pulumi, with_passphrase
 
 
@@ -27,7 +28,7 @@ class Engine:
         workspace = Workspace(_project())
         stack = stack or cls(workspace, "", environment(workspace, LOCAL, os.environ))._selected()
         variables: Mapping[str, str] = environment(workspace, stack, os.environ)
-        if "encryptionsalt" in read_yaml(workspace.stack_file(stack)):
+        if salt_of(workspace.stack_file(stack)):
             variables = with_passphrase(stack, variables)
         return cls(workspace, stack, variables)
 
@@ -40,6 +41,15 @@ class Engine:
 
     def attempt(self, *arguments: str) -> "subprocess.CompletedProcess[bytes]":
         return self._run([*arguments, "--non-interactive"], stdin=subprocess.DEVNULL, capture_output=True)
+
+    def lock(self) -> str | None:
+        """The file by which a backend in a folder has locked the stack. Pulumi has no command that tells of a lock."""
+        backend = urlsplit(self.variables.get(BACKEND, ""))
+        if backend.scheme != "file" or backend.netloc:
+            return None
+        project = str(read_yaml(self.workspace.root / "Pulumi.yaml").get("name"))
+        folder = Path(unquote(backend.path), ".pulumi/locks/organization", project, short_name(self.stack))
+        return next(map(str, folder.glob("*.json")), None)
 
     def show(self, *arguments: str) -> int:
         """Runs it in the foreground."""

@@ -1,27 +1,25 @@
 """Looks at a cluster in whatever state it is, and changes nothing. What can't be seen is a finding, not a failure."""
 
 from dataclasses import dataclass, field
+from datetime import datetime
 
 from ..config import HostSettings
-from ..core import graph, layout
+from ..core import layout
 from ..core.facts import Facts
-from ..core.keyring import KINDS
-from ..core.resource import Resource
 from ..core.site import Site, together
 from ..core.view import View
-from ..errors import Refusal, SlipwayError
+from ..errors import SlipwayError
 from ..etcd.observe import Cluster, observe
 from ..host.host import quoted
 from ..host.lock import HOLDER
-from ..lifecycle import endpoint, ownership, preflight, transitions
-from ..lifecycle.kinds import resources
+from ..lifecycle import endpoint
 from ..masters import api
 from ..workers import machine, nodes
+from . import drift, lapses
 from .session import require_installed
 from .stack import Stack
 
-# The first two plan from the state, not from hosts, and the endpoint is told of on its own.
-_NO_DRIFT = (graph.KEYRING, graph.CREDENTIALS, graph.ENDPOINT)
+_INVALID = "The stack file has errors, so pulumi up would refuse. The rest of this report leaves them out."
 
 
 @dataclass
@@ -40,6 +38,12 @@ class Seen:
     refusals: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     run: str | None = None
+    # By name, when each certificate expires.
+    expiries: dict[str, datetime] = field(default_factory=dict)
+    # What is about to lapse, or has.
+    lapses: list[str] = field(default_factory=list)
+    # The file by which Pulumi has locked the stack.
+    stack_lock: str | None = None
 
     def facts(self, host: HostSettings) -> Facts:
         return self.workers.get(host.address) or self.view.facts(host)
@@ -47,15 +51,21 @@ class Seen:
 
 async def examine(stack: Stack, site: Site) -> Seen:
     view = await site.view()
-    seen = Seen(view, run=await holder(site, view))
+    seen = Seen(view, run=await holder(site, view), stack_lock=stack.engine.lock())
+    if stack.errors:
+        seen.refusals.append("\n".join([_INVALID, *stack.errors]))
     try:
         workers = await together(machine.observe(site, h) for h in view.visible(view.settings.with_role("worker")))
         seen.workers = {worker.host.address: worker.facts for worker in workers}
         require_installed(stack, view)
         await _services(site, seen)
-        await _pending(stack, site, seen)
+        seen.expiries = lapses.expiries(view, stack.state)
+        seen.lapses = [*lapses.of_certificates(view), *await lapses.of_backups(site, view)]
+        preview = await drift.preview(stack, site)
+        seen.drift, seen.warnings = preview.changes, preview.warnings
+        seen.refusals += preview.refusals
     except SlipwayError as error:
-        seen.refusals += _findings(error)
+        seen.refusals += drift.findings(error)
     return seen
 
 
@@ -88,28 +98,3 @@ async def _services(site: Site, seen: Seen) -> None:
         by_name = {node.name: node.unready for node in found}
         for host in view.settings.with_role("worker"):
             seen.unready[host.address, layout.KUBELET] = by_name.get(host.name, "it has no Node")
-
-
-async def _pending(stack: Stack, site: Site, seen: Seen) -> None:
-    view = seen.view
-    if found := ownership.findings(view, stack.known):
-        raise Refusal(found)
-    if any(view.keyring.wanted(kind, view.settings) is None for kind in KINDS):
-        seen.drift.append("make the keys for a rotation, and rotate")
-        return
-    seen.refusals += [*preflight.findings(view), *transitions.findings(view)]
-    seen.warnings += transitions.warnings(view)
-
-    async def changes(resource: Resource) -> list[str]:
-        try:
-            return await resource.changes()
-        except SlipwayError as error:
-            seen.refusals += _findings(error)
-            return []
-
-    planned = resources(site, *(token for token in graph.AFTER if token not in _NO_DRIFT))
-    seen.drift += dict.fromkeys(line for lines in await together(map(changes, planned.values())) for line in lines)
-
-
-def _findings(error: SlipwayError) -> tuple[str, ...]:
-    return error.findings if isinstance(error, Refusal) else (str(error),)

@@ -22,7 +22,7 @@ def gather(
     from .session import work
     from .stack import open_stack
 
-    opened = open_stack(stack, looking=True)
+    opened = open_stack(stack)
     with replacing(file) as draft:
         work(opened, "gather", lambda site: bundle.write(opened, site, draft))
     print(f"Wrote {file}. It holds no key or token, but it does hold names and addresses: look before you share it.")

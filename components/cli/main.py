@@ -1,6 +1,7 @@
 """The `slipway` command. Each command imports its work when it runs, so that the others need not wait for it."""
 
 import sys
+from typing import Annotated
 
 import typer
 
@@ -13,7 +14,7 @@ from .inventory import import_inventory
 from .join import join_command, join_network
 from .kubeconfig import kubeconfig
 from .maintenance import maintenance
-from .new import new
+from .new import installed_version, new
 from .restore import restore
 from .resume import resume
 from .status import status
@@ -27,6 +28,21 @@ for command in (check, new, status, gather, resume, backup, restore, defrag, kub
     app.command()(command)
 app.command("import")(import_inventory)
 app.add_typer(maintenance, name="maintenance")
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"slipway {installed_version()}")
+        raise typer.Exit
+
+
+@app.callback()
+def options(
+    version: Annotated[
+        bool, typer.Option("--version", help="Print Slipway's version.", callback=_print_version, is_eager=True)
+    ] = False,
+) -> None:
+    pass
 
 
 def main() -> None:

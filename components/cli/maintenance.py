@@ -7,7 +7,9 @@ import typer
 from .options import StackName, Yes
 
 if TYPE_CHECKING:
+    from ..config import HostSettings
     from ..core.site import Site
+    from ..core.view import View
 
 maintenance = typer.Typer(help="Take a host out of service for patching, and back.", no_args_is_help=True)
 HostName = Annotated[str, typer.Argument(metavar="HOST", help="Its name or address.")]
@@ -20,10 +22,10 @@ def start(host: HostName, stack: StackName = None, yes: Yes = False) -> None:
     from .session import installed, take_charge, work
     from .stack import open_stack
 
-    opened = open_stack(stack)
+    opened = open_stack(stack, looking=True)
 
     async def job(site: "Site") -> str:
-        chosen = maintenance.find(await installed(opened, site), host)
+        chosen = _find(await installed(opened, site), host)
         await take_charge(opened, site, f"take {chosen.name} out of service", yes)
         await maintenance.start(site, chosen)
         return chosen.name
@@ -39,13 +41,22 @@ def end(host: HostName, stack: StackName = None, yes: Yes = False) -> None:
     from .session import installed, take_charge, work
     from .stack import open_stack
 
-    opened = open_stack(stack)
+    opened = open_stack(stack, looking=True)
 
     async def job(site: "Site") -> str:
-        chosen = maintenance.find(await installed(opened, site), host)
+        chosen = _find(await installed(opened, site), host)
         await take_charge(opened, site, f"put {chosen.name} back in service", yes)
         if await maintenance.end(site, chosen):
             return f"{chosen.name} is in service."
         return f"{chosen.name} is out of maintenance, but has been wiped. To join it: {opened.command('pulumi up')}"
 
     print(work(opened, "maintenance end", job))
+
+
+def _find(view: "View", name: str) -> "HostSettings":
+    """The host as the cluster knows it, with the login that it has today."""
+    from ..lifecycle import maintenance
+
+    host = maintenance.find(view, name)
+    listed = view.listed.get(host.address, host)
+    return host.model_copy(update={"ssh": listed.ssh, "connection": listed.connection})

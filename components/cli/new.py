@@ -51,6 +51,13 @@ def requirement(origin: dict[str, Any]) -> str:
     return url if url.startswith("git+file:") else f"{DISTRIBUTION} @ {url}"
 
 
+def installed_version() -> str:
+    """The release and, if it was installed from a git URL, the commit."""
+    distribution = metadata.distribution(DISTRIBUTION)
+    commit = json.loads(distribution.read_text("direct_url.json") or "{}").get("vcs_info", {}).get("commit_id")
+    return f"{distribution.version} (commit {commit[:12]})" if commit else distribution.version
+
+
 def _origin() -> dict[str, Any]:
     # A checkout's own egg-info may be found too, and records no origin.
     for distribution in metadata.distributions(name=DISTRIBUTION):

@@ -58,6 +58,8 @@ class Report(Part):
     endpoint: Endpoint | None = None
     # What `pulumi up` would do to the cluster as a whole.
     drift: tuple[str, ...] = ()
+    # Of all certificates, those in the outputs included.
+    nearest_expiry: Expiry | None = None
     # The run that holds the lock.
     run: str | None = None
     # Each says what to do.

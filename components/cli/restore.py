@@ -20,8 +20,8 @@ def restore(
     from ..backup.format import Backup
     from .restoring import Restore
     from .session import work
-    from .stack import open_stack
+    from .stack import open_for_restore
 
     backup = Backup.read(file)
-    job = Restore.of(open_stack(stack), backup, from_cluster)
+    job = Restore.of(open_for_restore(stack), backup, from_cluster)
     print(work(job.stack, "restore", lambda site: job.run(site, yes)))

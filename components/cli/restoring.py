@@ -8,7 +8,7 @@ from typing import Self
 
 from ..backup import restore, space, staging
 from ..backup.format import Backup
-from ..core import graph
+from ..core import graph, layout
 from ..core.keyring import Keyring
 from ..core.record import Founding
 from ..core.site import Site, together
@@ -16,6 +16,7 @@ from ..core.steps import Step, converge, side_by_side
 from ..core.view import View
 from ..errors import Refusal, SlipwayError
 from ..etcd import founding
+from ..host.host import label
 from ..lifecycle import firewall, guard, ownership, preflight
 from ..lifecycle.kinds import resources
 from .dialogue import confirm
@@ -50,6 +51,9 @@ class Restore:
         view = await self._guard(site)
         for warning in restore.warnings(view, self.backup.header):
             site.voice.warn(warning)
+        for host in view.settings.hosts:
+            if not view.sees(host):
+                site.voice.warn(f"{label(host)}: can't be reached, and is left for the next pulumi up.")
         await confirm(self.stack, str(view.endpoint), self._action(view), yes)
         await site.lock(view)
         # What was seen before the lock was held may have been another run's work in progress.
@@ -72,7 +76,7 @@ class Restore:
         if (await site.view()).stored is None:
             site.run.saved = restore.first_record(await site.view(), self.backup.header)
         view = await site.view()
-        found = ownership.findings(view, known=False) or [
+        found = ownership.findings(_without_absent_others(view), known=False) or [
             *preflight.findings(view),
             *await firewall.findings(site, view),
             *restore.findings(view, self.backup),
@@ -116,6 +120,12 @@ class Restore:
     @property
     def _time(self) -> str:
         return f"{self.backup.header.created:%Y-%m-%d %H:%M:%S} UTC"
+
+
+def _without_absent_others(view: View) -> View:
+    """A worker, a balancer or a client host that can't be reached does not hold a restore up."""
+    hosts = (host for host in view.settings.hosts if view.sees(host) or layout.is_control_plane(host))
+    return replace(view, settings=view.settings.only(hosts))
 
 
 async def _restart_kubelets(site: Site) -> list[str]:

@@ -4,11 +4,12 @@ from typing import TYPE_CHECKING
 
 import typer
 
-from ..errors import Refusal
+from ..errors import Refusal, SlipwayError
 from .options import StackName, Yes
 
 if TYPE_CHECKING:
     from ..core.site import Site
+    from .stack import Stack
 
 # The lock of a run that has just been killed takes a moment to go.
 _PATIENCE_SECONDS = 10
@@ -22,7 +23,7 @@ def resume(stack: StackName = None, yes: Yes = False) -> None:
     from .session import work
     from .stack import open_stack
 
-    opened = open_stack(stack)
+    opened = open_stack(stack, looking=True)
     foreign = [urn for urn in opened.pending if not urn.split("::")[2].rpartition("$")[2].startswith("slipway:")]
 
     async def agree(site: "Site") -> None:
@@ -42,7 +43,14 @@ def resume(stack: StackName = None, yes: Yes = False) -> None:
     work(opened, "resume", agree)
     # Some backends fail it when there is nothing to cancel. If it mattered, the next command says so.
     opened.engine.attempt("cancel", "--yes")
-    clear = [("refresh", "--clear-pending-creates", "--suppress-outputs")] if opened.pending else []
-    for command in (*clear, ("up",)):
-        if code := opened.engine.show(*command, "--yes", "--skip-preview"):
-            raise typer.Exit(code if code > 0 else 1)
+    if opened.pending:
+        _run(opened, "refresh", "--clear-pending-creates", "--suppress-outputs")
+    if opened.errors:
+        done = "Pulumi's lock is released, and no operation is pending. Mend the stack file, and then run:"
+        raise SlipwayError("\n".join([*opened.errors, f"{done} {opened.command('pulumi up')}"]))
+    _run(opened, "up")
+
+
+def _run(stack: "Stack", *command: str) -> None:
+    if code := stack.engine.show(*command, "--yes", "--skip-preview"):
+        raise typer.Exit(code if code > 0 else 1)

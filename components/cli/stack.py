@@ -1,10 +1,14 @@
-"""A stack as the commands see it: its settings and its state. Reading them takes no lock, and touches no host."""
+"""A stack as the commands see it: its settings and its state. Reading them takes no lock, and touches no host.
+
+Only `pulumi up` applies the stack file, so a command goes by the settings that were last applied. `status` compares
+the cluster with the stack file, and `restore` needs the hosts and versions that are in it now.
+"""
 
 import json
-import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from pathlib import Path
+from typing import Any, Self
 
 from ..certificates.keyring import new_identity
 from ..config import HostSettings, Settings, from_pulumi, resolve
@@ -13,12 +17,10 @@ from ..core.keyring import Identity
 from ..errors import Refusal, SlipwayError
 from ..lifecycle import claim
 from ..workspace.terminal import say
+from . import logins
 from .engine import Engine
-
-# Chooses among the clusters of a program that declares several.
-CLUSTER = "SLIPWAY_CLUSTER"
-
-State = Mapping[str, Any]
+from .salvage import salvage
+from .state import State
 
 
 @dataclass(frozen=True)
@@ -29,17 +31,26 @@ class Stack:
     settings: Settings = field(repr=False)
     # Its keyring is empty until the first run.
     identity: Identity = field(repr=False)
-    # Whether the state has a Claim, so that hosts were marked once.
-    known: bool
+    state: State
+    # Where else to look for the record, when no host of the settings has it.
     leads: tuple[HostSettings, ...]
-    # The URNs of the operations that a killed run began.
-    pending: tuple[str, ...]
     # As `pulumi config --json` gives it, decrypted.
-    config: State = field(repr=False)
+    config: Mapping[str, Any] = field(repr=False)
+    # The stack file's, with which `pulumi up` would refuse.
+    errors: tuple[str, ...]
 
     @property
     def name(self) -> str:
         return self.engine.stack
+
+    @property
+    def known(self) -> bool:
+        """Whether the state has a Claim, so that hosts were marked once."""
+        return graph.Node(graph.CLAIM) in self.state.resources
+
+    @property
+    def pending(self) -> tuple[str, ...]:
+        return self.state.pending
 
     def command(self, words: str) -> str:
         """For advice."""
@@ -47,58 +58,91 @@ class Stack:
 
 
 def open_stack(name: str | None, looking: bool = False) -> Stack:
-    """A command that is only `looking` makes do with the last run's settings, while the stack file has errors."""
-    engine = Engine.find(name)
-    # One after the other, since each takes more memory than the command itself.
-    deployment = engine.read("stack", "export", "--show-secrets").get("deployment") or {}
-    config = engine.read("config", "--json", "--show-secrets")
-    resources = _of_one_cluster(deployment.get("resources") or ())
-    keyring, claimed = resources.get(graph.KEYRING), resources.get(graph.CLAIM)
-    settings = _settings(engine, config, keyring, looking)
-    return Stack(
-        engine=engine,
-        named=name is not None,
-        settings=settings,
-        identity=_identity(keyring, settings),
-        known=claimed is not None,
-        leads=claim.leads(_plain(claimed.get("outputs", {}))) if claimed else (),
-        pending=tuple(operation["resource"]["urn"] for operation in deployment.get("pending_operations") or ()),
-        config=config,
-    )
+    """With the stack file's settings if it is valid. Otherwise, or if only `looking`, with those last applied."""
+    sources = _Sources.read(name)
+    if sources.wanted and not looking:
+        return sources.stack(sources.wanted)
+    if looking and sources.errors and sources.applied:
+        say(f"warning: this goes by the settings last applied, but the stack file has errors: {sources.errors[0]}")
+    if sources.applied is None:
+        return sources.stack(sources.wanted or sources.state.settings(graph.KEYRING) or sources.salvaged())
+    if sources.raw is None:
+        return sources.stack(sources.applied)
+    # After a restore onto other hosts, and before the `up` that follows it, only the stack file knows them.
+    listed = logins.control_plane(sources.raw, sources.base)
+    return sources.stack(logins.with_logins(sources.applied, sources.raw, sources.base), *listed)
 
 
-def _of_one_cluster(resources: Iterable[State]) -> dict[str, State]:
-    """Its Keyring and its Claim, which both bear the cluster's name."""
-    clusters: dict[str, dict[str, State]] = {}
-    for resource in resources:
-        if resource["type"] in (graph.KEYRING, graph.CLAIM):
-            clusters.setdefault(resource["urn"].split("::", 3)[3], {})[resource["type"]] = resource
-    chosen = os.environ.get(CLUSTER) or (next(iter(clusters)) if len(clusters) == 1 else None)
-    if clusters and chosen not in clusters:
-        raise SlipwayError(f"Set {CLUSTER} to one of this stack's clusters: {', '.join(sorted(clusters))}.")
-    return clusters.get(chosen or "", {})
+def open_for_restore(name: str | None) -> Stack:
+    """With the stack file's settings, but for those that have errors and that a restore can do without."""
+    sources = _Sources.read(name)
+    return sources.stack(sources.wanted or sources.salvaged())
 
 
-def _settings(engine: Engine, config: State, keyring: State | None, looking: bool) -> Settings:
-    raw = from_pulumi({key: entry.get("value", "") for key, entry in config.items()})
-    # A program of one's own makes its settings itself, and only the state has them.
-    if raw or keyring is None:
+@dataclass(frozen=True, repr=False)
+class _Sources:
+    engine: Engine
+    named: bool
+    state: State
+    config: Mapping[str, Any]
+    # The stack file's settings as they are written. None if it can't be read, or lists no hosts.
+    raw: Mapping[str, object] | None
+    # What `pulumi up` would go by. None if there are errors.
+    wanted: Settings | None
+    errors: tuple[str, ...]
+    applied: Settings | None
+
+    @classmethod
+    def read(cls, name: str | None) -> Self:
+        engine = Engine.find(name)
+        # One after the other, since each takes more memory than the command itself.
+        state = State.of(engine.read("stack", "export", "--show-secrets").get("deployment") or {})
+        # The Keyring's settings would not do: a run that is refused updates them too.
+        applied = state.settings(graph.CLAIM)
+        config: Mapping[str, Any] = {}
+        raw, wanted, errors = None, None, tuple[str, ...]()
         try:
-            return resolve(raw, engine.workspace.root)
-        except Refusal as refusal:
-            if not (looking and keyring):
-                raise
-            say(f"warning: using the settings of the last run, since the stack file has errors: {refusal.findings[0]}")
-    return Settings.from_json(_plain(keyring["inputs"]["settings"]))
+            config = engine.read("config", "--json", "--show-secrets")
+            given = from_pulumi({key: entry.get("value", "") for key, entry in config.items()})
+            if "hosts" in given or not state.resources or _runs_the_stack_file(engine.workspace.root):
+                raw = given if "hosts" in given else None
+                wanted = resolve(given, engine.workspace.root)
+            else:
+                # A program of one's own makes its settings itself, and only the state has them.
+                wanted = state.settings(graph.KEYRING)
+                raw = json.loads(wanted.to_json()) if wanted else None
+        except SlipwayError as error:
+            errors = error.findings if isinstance(error, Refusal) else (str(error),)
+        return cls(engine, name is not None, state, config, raw, wanted, errors, applied)
+
+    @property
+    def base(self) -> Path:
+        return self.engine.workspace.root
+
+    def salvaged(self) -> Settings:
+        if self.raw is None:
+            raise Refusal(self.errors or ["The state has no settings. Run: pulumi up"])
+        settings, warnings = salvage(self.raw, self.base, self.applied)
+        for warning in warnings:
+            say(f"warning: {warning}")
+        return settings
+
+    def stack(self, settings: Settings, *leads: HostSettings) -> Stack:
+        keyring, claimed = (self.state.outputs(graph.Node(token)) for token in (graph.KEYRING, graph.CLAIM))
+        identity = Identity.from_state(keyring["keys"]) if keyring else new_identity()
+        by_address = {host.address: host for host in (*claim.leads(claimed or {}), *leads)}
+        return Stack(
+            engine=self.engine,
+            named=self.named,
+            settings=settings,
+            identity=identity.adopting(settings.adopt),
+            state=self.state,
+            leads=tuple(by_address.values()),
+            config=self.config,
+            errors=self.errors,
+        )
 
 
-def _identity(keyring: State | None, settings: Settings) -> Identity:
-    identity = Identity.from_state(_plain(keyring["outputs"]["keys"])) if keyring else new_identity()
-    return identity.adopting(settings.adopt)
-
-
-def _plain(value: Any) -> Any:
-    """An exported secret holds its value as JSON text."""
-    if isinstance(value, dict):
-        return json.loads(value["plaintext"]) if "plaintext" in value else {k: _plain(v) for k, v in value.items()}
-    return value
+def _runs_the_stack_file(project: Path) -> bool:
+    program = project / "__main__.py"
+    return program.is_file() and b"run_stack(" in program.read_bytes()

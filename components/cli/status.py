@@ -13,14 +13,14 @@ def status(
     stack: StackName = None,
     yes: Unneeded = False,
 ) -> None:
-    """Show how the cluster is, and what to do about anything wrong. Exits 0 only if it is healthy."""
+    """Show how the cluster is, and what to do about anything wrong. Exits 0 only if nothing is left to do."""
     from .diagnosis import diagnose
     from .examination import examine
     from .session import work
     from .stack import open_stack
     from .table import render
 
-    opened = open_stack(stack, looking=True)
+    opened = open_stack(stack)
     report = diagnose(opened.name, len(opened.pending), work(opened, "status", lambda site: examine(opened, site)))
     width = shutil.get_terminal_size((120, 0)).columns
     print(report.model_dump_json(indent=2) if as_json else render(report, width).rstrip())

@@ -28,11 +28,12 @@ def render(report: Report, width: int = 120) -> str:
     title = f"Stack {report.stack}" + (f", cluster {report.cluster}" if report.cluster else "")
     drift = [*(f"{host.name}: {line}" for host in report.hosts for line in host.drift), *report.drift]
     more = [f"... and {len(drift) - _DRIFT_SHOWN} more"] if len(drift) > _DRIFT_SHOWN else []
+    expiry = report.nearest_expiry
     parts = [
         f"{title}: {'healthy' if report.healthy else 'NOT HEALTHY'}",
         "\n".join(line.rstrip() for line in text.getvalue().splitlines()),
         report.endpoint and f"Endpoint {report.endpoint.address}: {report.endpoint.problem or 'ready'}",
-        report.run and f"It is being changed by {report.run}.",
+        expiry and f"Nearest expiry: {expiry.certificate}, on {expiry.expires:%Y-%m-%d}",
         _section("pulumi up would", [*drift[:_DRIFT_SHOWN], *more]),
         _section("Warnings", list(report.warnings)),
         _section("Problems", list(report.problems)),

@@ -144,5 +144,5 @@ def test_with_the_host_down_and_the_stack_file_broken(stack):
     report = json.loads(files["status.json"])
     assert not report["healthy"] and not report["hosts"][0]["reachable"] and "m1/unreachable.txt" in files
     assert "UNREACHABLE" in files["status.txt"]
-    assert "kubernets" in stack.slipway("defrag", "--yes", ok=False)
+    assert any("kubernets" in problem for problem in report["problems"])
     assert "client-key-data" in command(stack, "kubeconfig").stdout

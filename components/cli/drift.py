@@ -1,0 +1,86 @@
+"""What `pulumi up` would refuse with and what it would change, asked of the same guard and resources as a preview."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+
+from ..config import Settings
+from ..core import graph
+from ..core.keyring import Identity
+from ..core.resource import Resource
+from ..core.site import Site, together
+from ..errors import Refusal, SlipwayError
+from ..hooks.job import Job
+from ..lifecycle import guard, ownership, transitions
+from ..lifecycle.kinds import KINDS
+from .stack import Stack
+from .state import State
+
+
+@dataclass
+class Preview:
+    changes: list[str] = field(default_factory=list)
+    refusals: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+
+
+async def preview(stack: Stack, site: Site) -> Preview:
+    found, state = Preview(list(hook_changes(site.settings, stack.state))), stack.state
+
+    async def changes(node: graph.Node, resource: Resource) -> list[str]:
+        try:
+            return await resource.changes() or await _in_state(node, resource)
+        except SlipwayError as error:
+            found.refusals += findings(error)
+            return []
+
+    def declared(node: graph.Node) -> Resource:
+        return KINDS[node.token](site, node.host, state.outputs(node))
+
+    first = graph.Node(graph.KEYRING)
+    found.changes += await changes(first, keyring := declared(first))
+    if found.refusals:
+        return found
+    # The other resources plan with the keys that the Keyring would make. Those are kept nowhere.
+    site = replace(site, identity=Identity.from_state((await keyring.outputs())["keys"]))
+    try:
+        await guard.check(site, stack.known)
+    except SlipwayError as error:
+        found.refusals += findings(error)
+    view = await site.view()
+    if ownership.findings(view, stack.known):
+        return found
+    found.warnings += transitions.warnings(view)
+    nodes = [node for token in graph.AFTER if token != graph.KEYRING for node in graph.nodes(token, site.settings)]
+    planned = await together(changes(node, declared(node)) for node in nodes)
+    found.changes += dict.fromkeys(line for lines in planned for line in lines)
+    found.changes += (f"take {node} out of the state" for node in state.resources if node not in (first, *nodes))
+    return found
+
+
+async def _in_state(node: graph.Node, resource: Resource) -> list[str]:
+    """The changes that touch no host."""
+    if resource.prior is None:
+        return [f"add {node} to the state"]
+    changed = [name for name, value in (await resource.outputs()).items() if value != resource.prior.get(name)]
+    return [f"update {', '.join(changed)} in the outputs of {node}"] if changed else []
+
+
+def hook_changes(settings: Settings, state: State) -> Iterator[str]:
+    ran = {(job.host.name, job.hook.name): job for text in state.hooks if (job := Job.load(text))}
+    for host in settings.hosts:
+        for hook in settings.hooks:
+            if not hook.runs_on(host):
+                continue
+            job, before = Job.of(settings, hook.name, host.name), ran.pop((host.name, hook.name), None)
+            if before is None:
+                yield f"{host.name}: run the hook {hook.name}"
+            elif (before.hook.create, before.host.address) != (hook.create, host.address):
+                yield f"{host.name}: undo the hook {hook.name}, and run it again"
+            elif before.dump() != job.dump():
+                yield f"{host.name}: note the new settings of the hook {hook.name} in the state"
+    for host_name, hook_name in ran:
+        yield f"{host_name}: undo the hook {hook_name}"
+
+
+def findings(error: SlipwayError) -> tuple[str, ...]:
+    return error.findings if isinstance(error, Refusal) else (str(error),)

@@ -1,0 +1,103 @@
+"""What is about to lapse, and `pulumi up` would not put right: certificates that others supply, and backups."""
+
+import re
+import shlex
+from collections.abc import Iterator
+from datetime import UTC, datetime, timedelta
+
+from ..backup import schedule
+from ..certificates import catalogue, placement, x509
+from ..certificates.authorities import Trust
+from ..config import HostSettings
+from ..core import graph
+from ..core.site import Site
+from ..core.view import View
+from ..errors import SlipwayError
+from ..host.host import label, rooted
+from .state import State
+
+# The longest time between two runs of each of systemd's shorthands.
+_HOURS = {"minutely": 1 / 60, "hourly": 1, "daily": 24, "weekly": 7 * 24, "monthly": 31 * 24, "quarterly": 92 * 24}
+_HOURS |= {"semiannually": 184 * 24, "yearly": 366 * 24, "annually": 366 * 24}
+_NEXT = re.compile(r"(?m)^ *(?:Next elapse|\(in UTC\)): \w+ (\S+ \S+) UTC$")
+
+
+def expiries(view: View, state: State) -> dict[str, datetime]:
+    """Of every certificate, by name: those of the hosts, those that the operator supplies, and those in the outputs."""
+    issued = (state.outputs(graph.Node(graph.CREDENTIALS)) or {}).get("expiries") or {}
+    in_outputs = {name: datetime.fromisoformat(end) for name, end in issued.items()}
+    return placement.expiries(view) | _supplied(view) | in_outputs
+
+
+def _supplied(view: View) -> dict[str, datetime]:
+    """The certificates that no run renews. Each lasts only as long as its whole chain."""
+    chains = {authority.name: Trust.of(view, authority).signer.chain for authority in catalogue.AUTHORITIES}
+    chains |= {f"named/{named.names[0]}": named.cert for named in view.settings.certificates.named}
+    return {name: min(map(x509.expiry, x509.certificates(chain))) for name, chain in chains.items()}
+
+
+def of_certificates(view: View) -> Iterator[str]:
+    margin = timedelta(days=view.settings.certificates.renew_before_days)
+    for name, end in _supplied(view).items():
+        if end - view.now > margin:
+            continue
+        when = f"{'expired' if end < view.now else 'expires'} on {end:%Y-%m-%d %H:%M} UTC"
+        if name.startswith("named/"):
+            served = name.removeprefix("named/")
+            yield f"slipway:certificates.named: the one for {served} {when}. Supply a new one, and run: pulumi up"
+        else:
+            yield (
+                f"The authority {name} {when}, and every certificate under it. Raise "
+                "slipway:rotate.authority.generation (with your own CA, supply a new one too), and run: pulumi up"
+            )
+
+
+async def of_backups(site: Site, view: View) -> list[str]:
+    """A problem if the schedule has let its time go by with no backup on any master."""
+    expression, masters = view.settings.backup.schedule, view.visible(view.settings.with_role("master"))
+    hosts = [host for host in masters if view.facts(host).has(schedule.JOB)]
+    if expression is None or not hosts:
+        return []
+    made = (when for host in masters for when in schedule.of_cluster(view.cluster, view.facts(host)).values())
+    # One from a clock that ran ahead would hide every later gap.
+    last = max((when for when in made if when < view.now + timedelta(hours=1)), default=None)
+    # A timer has until its first run. Where there is none, only a backup shows that something runs the job.
+    timers = {host: when for host in hosts if (when := _timer_written(view, host))}
+    since = max(filter(None, (last, min(timers.values(), default=None))), default=None)
+    host = next(iter(timers), hosts[0])
+    if since is not None:
+        try:
+            due = await _next_run(site, host, expression, since)
+        except SlipwayError as error:
+            return [f"{label(host)}: can't tell when the next backup is due: {error}"]
+        if due is None:
+            return [f"slipway:backup.schedule: {expression} never comes again. Set one that does, and run: pulumi up"]
+        if not is_overdue(since, due, view.now):
+            return []
+    found = f"the last scheduled backup is of {last:%Y-%m-%d %H:%M} UTC" if last else "no backup has been made"
+    way = (
+        f"On {host.name}, see: systemctl list-timers {schedule.UNIT}.timer; journalctl -u {schedule.UNIT}"
+        if timers
+        else f"A host with a `root` has no timer: have cron run {rooted(host, schedule.JOB)}"
+    )
+    return [f"slipway:backup.schedule: is {expression}, but {found}. {way}"]
+
+
+def is_overdue(since: datetime, due: datetime, now: datetime) -> bool:
+    """A backup gets a tenth of the wait to be written, but at least a minute and at most an hour."""
+    return now > due + min(max((due - since) / 10, timedelta(minutes=1)), timedelta(hours=1))
+
+
+def _timer_written(view: View, host: HostSettings) -> datetime | None:
+    entry = view.facts(host).files.entries.get(schedule.TIMER)
+    # The stamp's fourth number is the second of the last write.
+    return datetime.fromtimestamp(int(entry.stamp.split(".")[3]), UTC) if entry else None
+
+
+async def _next_run(site: Site, host: HostSettings, expression: str, since: datetime) -> datetime | None:
+    """None if there is none. Only systemd can read an expression in full, and in the host's own time zone."""
+    if expression in _HOURS:
+        return since + timedelta(hours=_HOURS[expression])
+    command = f"LC_ALL=C systemd-analyze calendar --base-time=@{since.timestamp():.0f} -- {shlex.quote(expression)}"
+    found = _NEXT.search((await site.host(host).run(command)).decode(errors="replace"))
+    return datetime.fromisoformat(found[1]).replace(tzinfo=UTC) if found else None

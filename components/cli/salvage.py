@@ -1,0 +1,150 @@
+"""The settings for a restore, from a stack file that may have errors in what a restore does not need.
+
+A value with an error goes back to the one last applied. If there is none, or that has an error too, it is left out.
+"""
+
+import copy
+import json
+import posixpath
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from ..config import HostSettings, Settings, resolve
+from ..config.base import nearest
+from ..config.flags import flag_name
+from ..errors import Refusal
+
+# They say which cluster is restored, onto which machines and with which programs, so no other value may stand in.
+NEEDED = ("kubernetes", "etcd", "source", "runtime", "hosts", "ssh", "network", "endpoint", "balancer", "adopt")
+NEEDED_OF_A_HOST = ("name", "address", "roles", "ssh", "connection", "root", "runtime")
+
+# The keys and list positions that lead to a value.
+Place = tuple[str | int, ...]
+Raw = dict[str, Any]
+
+
+def salvage(raw: Mapping[str, object], base: Path, applied: Settings | None) -> tuple[Settings, list[str]]:
+    """The settings, and a warning for each value that gave way. Raises a Refusal with the errors in needed ones."""
+    given: Raw = copy.deepcopy(dict(raw))
+    before: Raw = json.loads(applied.to_json()) if applied else {}
+    paths, tried, warnings = _file_paths(given), set[str](), list[str]()
+    while True:
+        try:
+            settings = resolve(given, base)
+            findings = list(_dangling(settings, given, paths - {file.path for file in settings.files}))
+            if not findings:
+                return settings, warnings
+        except Refusal as refusal:
+            findings = list(refusal.findings)
+        spare = {place: finding for finding in reversed(findings) if (place := _spare_place(given, finding))}
+        if not spare:
+            raise Refusal(findings)
+        # Files go first, since an error in a flag may only follow from one in a file.
+        places = [place for place in spare if place[0] == "files"] or list(spare)
+        # The last goes first, so that the others keep their positions.
+        for place in sorted(places, key=lambda place: [str(step).zfill(6) for step in place], reverse=True):
+            with suppress(LookupError, TypeError):  # It went with the list that it was in.
+                warnings.append(
+                    f"{spare[place]}\n  This command can do without: {_give_way(given, before, place, tried)}."
+                )
+
+
+def _file_paths(given: Raw) -> set[str]:
+    files = given["files"] if isinstance(given.get("files"), list) else []
+    return {_path_of(file) for file in files if isinstance(file, dict) and file.get("path")}
+
+
+def _dangling(settings: Settings, given: Raw, missing: set[str]) -> Iterator[str]:
+    """A program does not start with a flag that leads to a file that was left out."""
+    for path in sorted(missing):
+        for program, flags in settings.flags.model_dump().items():
+            for flag, values in flags.items():
+                if any(path in value for value in values or ()):
+                    yield f"slipway:flags.{program}.{flag}: names {path}, which is left out"
+        naming = {file.path for file in settings.files if path.encode() in file.data}
+        for index, file in enumerate(given.get("files") or ()):
+            if _path_of(file) in naming:
+                yield f"slipway:files[{index}]: names {path}, which is left out"
+
+
+def _spare_place(given: Raw, finding: str) -> Place | None:
+    """The value that an error is about, if a restore can do without it."""
+    place = _place(given, finding.removeprefix("slipway:").partition(": ")[0]) if finding.startswith("slipway:") else ()
+    if not place:
+        return None
+    if place[0] == "hosts":
+        needed = len(place) < 3 or _means(place[2], HostSettings, NEEDED_OF_A_HOST)
+        return None if needed else place[:3]
+    if _means(place[0], Settings, NEEDED):
+        return None
+    # An item of a list stands or falls as a whole.
+    return place[: next((i + 1 for i, step in enumerate(place) if isinstance(step, int)), len(place))]
+
+
+def _means(key: str | int, model: type[Settings | HostSettings], needed: tuple[str, ...]) -> bool:
+    """Whether the key is a needed one, even if it is misspelt."""
+    return nearest(key, (info.alias or name for name, info in model.model_fields.items())) in needed
+
+
+def _place(value: object, path: str, in_flags: bool = False) -> Place:
+    """Follows a path such as `files[2].source`, for as long as there are values on it."""
+    if isinstance(value, list) and (item := re.match(r"\[(\d+)\]\.?", path)) and int(item[1]) < len(value):
+        return (int(item[1]), *_place(value[int(item[1])], path[item.end() :]))
+    for key in sorted(value, key=len, reverse=True) if isinstance(value, dict) else ():
+        spellings = [key, repr(key)]
+        if in_flags:
+            with suppress(ValueError):
+                spellings.append(flag_name(key))
+        if step := re.match(rf"(?:{'|'.join(map(re.escape, spellings))})(?:$|\.|(?=\[))", path):
+            assert isinstance(value, dict)
+            return (key, *_place(value[key], path[step.end() :], in_flags or key == "flags"))
+    return ()
+
+
+def _give_way(given: Raw, before: Raw, place: Place, tried: set[str]) -> str:
+    """Replaces or removes the value at `place`, and says which."""
+    parent: Any = given
+    earlier: Any = before
+    trail = ""
+    for step in place:
+        holder, value = parent, parent[step]
+        name = _identity(value) if isinstance(step, int) else step
+        if name is None and earlier and trail not in tried:
+            # Items with no name can't be matched with those that were applied, so the whole list goes back.
+            tried.add(trail)
+            holder[:] = copy.deepcopy(earlier)
+            return "it takes the list that was last applied"
+        parent, earlier, trail = value, _counterpart(earlier, name, place[0] == "flags"), f"{trail}/{name}"
+    if earlier is not None and earlier != value and trail not in tried:
+        tried.add(trail)
+        holder[place[-1]] = copy.deepcopy(earlier)
+        return "it takes the value that was last applied"
+    del holder[place[-1]]
+    return "it is left out, until pulumi up"
+
+
+def _identity(item: object) -> str | None:
+    """What tells an item of a list from the others."""
+    if not isinstance(item, dict):
+        return None
+    return _path_of(item) if "path" in item else str(item["name"]).strip().lower() if "name" in item else None
+
+
+def _path_of(file: Mapping[str, object]) -> str:
+    return "/" + posixpath.normpath(str(file.get("path")).strip()).lstrip("/")
+
+
+def _counterpart(earlier: object, name: str | None, in_flags: bool) -> Any:
+    if name is None:
+        return None
+    if isinstance(earlier, list):
+        return next((item for item in earlier if _identity(item) == name), None)
+    if not isinstance(earlier, dict):
+        return None
+    if in_flags and name not in earlier:
+        with suppress(ValueError):
+            name = flag_name(name)
+    return earlier.get(name)

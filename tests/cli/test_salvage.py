@@ -1,0 +1,91 @@
+"""Which settings a command goes by when the stack file has errors or edits."""
+
+import pytest
+from pulumi_slipway.cli.logins import control_plane, with_logins
+from pulumi_slipway.cli.salvage import salvage
+from pulumi_slipway.errors import Refusal
+
+from tests.config.samples import NOWHERE, host, issue, settings
+
+POLICY = "/etc/kubernetes/audit.yaml"
+AUDIT = {"apiserver": {"audit-policy-file": POLICY, "v": 2}}
+HOOK = {"name": "a", "when": "after", "create": "true"}
+
+
+def named(name, **more):
+    return issue(name, ca=False, names=[name], **more).pair
+
+
+def salvaged(applied=None, **raw):
+    return salvage({"kubernetes": "1.34.3", "hosts": [host()]} | raw, NOWHERE, applied)
+
+
+@pytest.mark.parametrize(
+    "bad",
+    [
+        {"certificates": {"named": [named("a.example.com", days=(-9, -1))]}},
+        {"certificates": {"authority": {"cert": "gone.crt", "key": "gone.key"}}},
+        {"certificates": {"validityDays": 10}},
+        {"certificates": {"clients": [{"name": "a"}], "services": "many"}},
+        {"files": [{"path": "/a", "source": "gone"}, 7, {"content": "x"}]},
+        {"files": "none"},
+        {"hooks": [HOOK | {"when": "sometime"}, {}]},
+        {"backup": {"schedule": "0 3 * * *", "keep": 0}},
+        {"registries": [{"name": "r.example.com", "ca": "gone.crt"}]},
+        {"flags": {"apiserver": {"--Etcd_Servers": "x", "a b": 1}, "nothing": {}}},
+        {"rotate": {"encryption": {"trustFrom": 3}}},
+        {"protect": "maybe", "colour": "red", "bakup": {}, "a b": 1},
+        {"hosts": [host(labels={"a b": "c"}, colour="red")]},
+    ],
+    ids=lambda bad: next(iter(bad)),
+)
+def test_what_a_restore_does_not_need_is_left_out_with_a_warning(bad):
+    found, warnings = salvaged(**bad)
+    assert found == settings() and "it is left out" in warnings[0]
+
+
+@pytest.mark.parametrize(
+    ("bad", "where"),
+    [
+        ({"kubernetes": "1.34"}, "kubernetes"),
+        ({"etdc": "3.5.16"}, "etdc"),
+        ({"network": {"pods": "many"}}, "network.pods"),
+        ({"hosts": [host(address="nowhere")]}, "address"),
+        ({"hosts": [host(rot="/a")]}, "rot"),
+        ({"adopt": "mine"}, "adopt"),
+    ],
+)
+def test_what_it_needs_is_refused_and_nothing_else_is_named(bad, where):
+    with pytest.raises(Refusal) as refusal:
+        salvaged(settings(), hooks=[{}], **bad)
+    assert all(where in finding for finding in refusal.value.findings)
+
+
+def test_only_the_bad_item_goes():
+    good, expired = named("b.example.com"), named("a.example.com", days=(-9, -1))
+    clients = [{"name": "kubectl"}, {"name": "a/b"}]
+    found, _ = salvaged(certificates={"named": [expired, good]}, clients=clients, hooks=[{}, HOOK, {}])
+    assert found == settings(certificates={"named": [good]}, hooks=[HOOK])
+
+
+def test_the_value_last_applied_stands_in():
+    certificates = {"named": [named("a.example.com")]}
+    applied = settings(files=[{"path": POLICY, "content": "a"}], flags=AUDIT, certificates=certificates)
+    gone = {"named": [{"cert": "gone.crt", "key": "gone.key"}]}
+    flags = {"apiserver": AUDIT["apiserver"] | {"v": {"a": "mapping"}}}
+    found, warnings = salvaged(applied, files=[{"path": POLICY, "source": "gone"}], flags=flags, certificates=gone)
+    assert found == applied and all("last applied" in warning for warning in warnings)
+
+
+def test_what_leads_to_a_file_that_is_left_out_goes_with_it():
+    files = [{"path": POLICY, "content": "include: /etc/more.yaml"}, {"path": "/etc/more.yaml", "source": "gone"}]
+    assert salvaged(files=files, flags=AUDIT)[0] == settings(flags={"apiserver": {"v": 2}})
+
+
+def test_only_the_logins_come_from_the_stack_file():
+    applied = settings(hosts=[host(1), host(2, ssh={"port": 22}), host(3, ssh={"user": "old"})])
+    edited = [host(1, "worker", name="new", ssh={"key": "id"}), host(2, ssh={"port": "none"}), host(4), "junk"]
+    found = with_logins(applied, {"hosts": edited, "ssh": {"user": "ops"}, "endpoint": "a.example.com"}, NOWHERE)
+    hosts = [host(1, ssh={"key": "id"}), host(2, ssh={"port": 22}), host(3, ssh={"user": "old"})]
+    assert found == settings(hosts=hosts, ssh={"user": "ops"})
+    assert [one.name for one in control_plane({"hosts": edited}, NOWHERE)] == ["m2", "m4"]
