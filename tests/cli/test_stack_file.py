@@ -104,7 +104,7 @@ def test_a_refusal_is_told_beside_a_rotation_and_a_credential_that_is_due(stack)
 def test_edits_that_up_has_refused_reach_no_command(stack):
     stack.config |= {"endpoint": "other.example.com", "network": {"dnsDomain": "other.local"}}
     stack.add("c2", "client")
-    stack.up(ok=False, no_grpc_proxy="127.0.0.1")
+    assert "is fixed once installed" in stack.up(ok=False, no_grpc_proxy="127.0.0.1")
     key = stack.host("c1")["ssh"]["key"]
     stack.host("c1")["ssh"] = stack.host("c1")["ssh"] | {"key": "moved-key"}
     (stack.folder / key).rename(stack.folder / "moved-key")
