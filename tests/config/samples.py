@@ -76,7 +76,7 @@ def everything(base):
     """Settings with every key. They name a file, which is put in `base`."""
     (base / "theirs").write_text("x")
     login = {"user": "ops", "port": 2222, "key": "~/id", "knownHosts": "~/known", "bastion": "a@b:22", "config": "~/c"}
-    node = {"labels": {"example.com/a": "1"}, "taints": ["a=b:NoSchedule"], "kubeletConfig": {"podsPerCore": "x"}}
+    node = {"labels": {"example.com/a": "1"}, "taints": ["a=b:NoSchedule"], "kubeletConfig": {"podsPerCore": 9}}
     authority = issue("ca")
     return {
         "kubernetes": "1.34.3",

@@ -49,7 +49,7 @@ def test_swap_is_refused_before_anything_changes(stack):
 
 def test_a_worker_that_fails_stops_no_other(stack):
     stack.host("w1").update(labels={"node-role.kubernetes.io/worker": ""}, taints=["slow=yes:PreferNoSchedule"])
-    stack.host("w2")["kubeletConfig"] = {"maxPods": "many"}
+    stack.host("w2")["kubeletConfig"] = {"maxPods": -1}
     said = stack.up(ok=False)
     assert re.search(r"(?s)w2 \(.*: kubelet exited.*maxPods.*Everything else is done", said), said
     assert ready(stack) == {"w1"}

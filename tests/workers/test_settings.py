@@ -47,7 +47,7 @@ def test_bad_input_is_named(host, raw, said):
 def test_a_workers_keys_have_one_spelling_and_survive_the_state():
     taints = [{"key": "b", "effect": "NoExecute"}, "a=1:NoSchedule"]
     given = settings(
-        worker(labels={"z": 1, "a": None}, taints=taints, kubeletConfig={"a": {"b": [1]}}, kubernetes="v1.31.0")
+        worker(labels={"z": 1, "a": None}, taints=taints, kubeletConfig={"clusterDNS": ["::1"]}, kubernetes="v1.31.0")
     )
     host = given.with_role("worker")[0]
     assert (host.labels, host.taints) == ({"a": "", "z": "1"}, ("a=1:NoSchedule", "b:NoExecute"))
