@@ -48,7 +48,7 @@ class EtcdCluster(pulumi.ComponentResource):
         blueprint.declare(graph.MEMBER, name, self)
         ready = Output.all(blueprint.settings, *(member.id for member in blueprint.declared[graph.MEMBER]))
         urls = ready.apply(lambda all_: [url(host.address, CLIENT_PORT) for host in all_[0].with_role("etcd")])
-        self.client_urls = Output.unsecret(urls)
+        self.client_urls = blueprint.as_secret_as(urls, "hosts.address")
         self.register_outputs({})
 
 

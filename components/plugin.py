@@ -5,6 +5,7 @@ import gc
 import json
 import os
 import sys
+import warnings
 
 
 def schema() -> str:
@@ -16,6 +17,11 @@ def schema() -> str:
         "settings": {**secret, "description": "The cluster's resolved settings, as JSON."},
         "keys": {**secret, "description": "The Keyring's output."},
         "host": {"type": "string", "description": "The name of the host that the resource is about."},
+        "secretOutputs": {
+            "type": "array",
+            "items": {"type": "string"},
+            "description": "The outputs to encrypt because they would show a secret setting.",
+        },
         "prepared": {"type": "boolean", "description": "Unknown until the `before` hooks have run."},
     }
     resources = {
@@ -42,6 +48,8 @@ def main() -> None:
     os.environ |= {"GRPC_ENABLE_FORK_SUPPORT": "0", "GRPC_VERBOSITY": "NONE"}
     # To look for pydantic's plugins is to read every installed package's metadata.
     os.environ["PYDANTIC_DISABLE_PLUGINS"] = "1"
+    # A kubelet's common name, system:node:NAME, may pass the 64 characters that cryptography expects.
+    warnings.filterwarnings("ignore", "Attribute's length must be")
     # Imports make many objects and no garbage.
     gc.set_threshold(50_000)
     from .lifecycle.handler import Handler

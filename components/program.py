@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
 import pulumi
-from pulumi.runtime.config import get_config_env
+from pulumi.runtime.config import get_config_env, get_config_secret_keys_env
 from pulumi.runtime.proto.resource_pb2 import ResourceInvokeRequest
 from pulumi.runtime.settings import get_monitor
 
@@ -41,10 +41,10 @@ def run_stack() -> None:
     from pydantic.alias_generators import to_snake
 
     from .cluster import Cluster
-    from .config import from_pulumi, resolve
+    from .config.encrypted import stack_settings
 
     try:
-        settings = resolve(from_pulumi(get_config_env()), Path.cwd())
+        settings = stack_settings(get_config_env(), get_config_secret_keys_env(), pulumi.get_stack(), Path.cwd())
     except SlipwayError as error:
         raise pulumi.RunError(str(error)) from None
     # Resolved here, a stack file is held to its own spelling, as `slipway check` holds it.

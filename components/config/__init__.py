@@ -1,5 +1,6 @@
 """The stack file as frozen models, and the one way from what an operator wrote to them."""
 
+from .cautions import warnings
 from .certificates import (
     CertificateSettings,
     ClientCertificate,
@@ -16,7 +17,7 @@ from .hosts import HostSettings, Role, Runtime, Ssh
 from .models import Backup, Settings, Upgrade
 from .network import Balancer, Endpoint, Network, Proxy
 from .products import Client, Sources
-from .resolving import from_pulumi, resolve, warnings
+from .resolving import from_pulumi, resolve
 from .version import Version
 from .workers import Registry
 

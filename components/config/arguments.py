@@ -10,7 +10,7 @@ from .draft import Draft, Encrypted, Findings, submodel
 from .hooks import Hook
 from .hosts import HostSettings
 from .models import Settings
-from .resolving import examine, resolve
+from .resolving import examine
 
 # These decide which resources there are, so a preview must know them.
 PLAIN: dict[type[Model], tuple[str, ...]] = {
@@ -20,8 +20,8 @@ PLAIN: dict[type[Model], tuple[str, ...]] = {
 }
 
 
-def resolved(arguments: Mapping[str, object], base: Path) -> Settings:
-    return resolve(_spelled(Settings, arguments, lambda _: False), base)
+def examined(arguments: Mapping[str, object], base: Path) -> Draft:
+    return examine(_spelled(Settings, arguments, lambda _: False), base, Findings())
 
 
 def drafted(arguments: Mapping[str, object], base: Path, is_pending: Callable[[object], bool]) -> Draft:

@@ -35,6 +35,14 @@ class Model(BaseModel):
         return {key: value for key, value in data.items() if value not in (None, "") or key == "content"}
 
 
+class Problems(ValueError):
+    """Several errors in one value, each of which is reported."""
+
+    def __init__(self, problems: Iterable[str]) -> None:
+        self.problems = tuple(problems)
+        super().__init__("; ".join(self.problems))
+
+
 def shown(value: object) -> str:
     """A value as an error may quote it. A key or a password pasted into the wrong place is left out."""
     if isinstance(value, Mapping):

@@ -34,8 +34,7 @@ def complete(settings: Draft, base: Path) -> None:
     for certificates in _parts(settings, "certificates"):
         _key_pairs(certificates, base, settings)
     for images in _parts(settings, "images"):
-        with images.judging("archives"):
-            images.values["archives"] = tuple(str(local_files.locate(path, base)) for path in images.archives)
+        _archives(images, base)
     for registry in _parts(settings, "registries"):
         _registry_ca(registry, base)
     _dependent_defaults(settings)
@@ -81,6 +80,15 @@ def _source(parent: Draft, name: str, base: Path) -> None:
         if not text.startswith(("/", "./", "../", "~")) and not folder.is_dir():
             raise ValueError(not_a_source(text))
         parent.values[name] = str(folder)
+
+
+def _archives(images: Draft, base: Path) -> None:
+    located = []
+    for path in images.values.get("archives", ()):
+        with images.judging("archives"):
+            located.append(str(local_files.locate(path, base)))
+    if "archives" in images.values:
+        images.values["archives"] = tuple(located)
 
 
 def _file(file: Draft, base: Path) -> None:

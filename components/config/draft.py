@@ -14,13 +14,14 @@ from pydantic import TypeAdapter, ValidationError
 from pydantic.fields import FieldInfo
 from pydantic_core import ErrorDetails
 
-from .base import MASK, Model, nearest, shown, suggestion
+from .base import MASK, Model, Problems, nearest, shown, suggestion
 from .files import File
 from .flags import Flags, flag_name
 from .products import Sources
 
 PREFIX = "slipway:"
 MAX_ITEMS = 1000
+MAX_DEPTH = 32
 
 _EXPECTED = {"int": "a whole number", "float": "a number", "finite": "a number", "bool": "true or false"}
 _EXPECTED |= {"tuple": "a list, such as [a, b]", "dict": "a mapping"}
@@ -30,6 +31,17 @@ class Encrypted:
     """Stands for a value that only Pulumi can read: a `secure:` one, or a program's Output."""
 
 
+class TooDeep:
+    """Stands for a value that is nested too deeply to read."""
+
+
+def is_too_deep(value: object, levels: int = MAX_DEPTH) -> bool:
+    if levels < 0 or isinstance(value, TooDeep):
+        return True
+    inner = value.values() if isinstance(value, Mapping) else value if isinstance(value, list | tuple) else ()
+    return any(is_too_deep(item, levels - 1) for item in inner)
+
+
 class Gap(Exception):
     """A value was asked for that could not be read."""
 
@@ -37,6 +49,7 @@ class Gap(Exception):
 @dataclass
 class Findings:
     errors: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
     encrypted: list[str] = field(default_factory=list)
 
     def add(self, where: str, problem: str) -> None:
@@ -156,6 +169,8 @@ def _read(parent: Draft, name: str, value: object) -> None:
     model = submodel(annotation)
     if isinstance(value, Encrypted):
         findings.encrypted.append(where)
+    elif not parent.where and is_too_deep(value):
+        findings.add(where, f"is nested more than {MAX_DEPTH} levels deep, with aliases expanded")
     elif isinstance(value, list | tuple | Mapping) and len(value) > MAX_ITEMS:
         findings.add(where, f"has {len(value):,} entries; the limit is {MAX_ITEMS:,}")
     elif model is None:
@@ -205,6 +220,9 @@ def _read_value(parent: Draft, name: str, value: object) -> None:
             path = where + "".join(f"[{part}]" for part in error["loc"] if isinstance(part, int))
             if isinstance(error["input"], Encrypted):
                 findings.encrypted.append(path)
+            elif isinstance(several := error.get("ctx", {}).get("error"), Problems):
+                for problem in several.problems:
+                    findings.add(path, problem)
             else:
                 findings.add(path, _explain(error, quote=parent.model.model_fields[name].repr))
 

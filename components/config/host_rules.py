@@ -9,6 +9,8 @@ from .network import API_PORT
 
 MAX_MEMBERS = 9
 _FOR_WORKERS = ("labels", "taints", "kubelet_config", "kubernetes")
+# The API server allocates from at most 20 bits, and the cluster's DNS has the tenth address.
+_SERVICE_PREFIXES = {4: range(12, 29), 6: range(108, 125)}
 _PORTS = {
     "master": {API_PORT: "the API server", 10257: "the controller manager", 10259: "the scheduler"},
     "etcd": {2379: "etcd", 2380: "etcd"},
@@ -136,15 +138,6 @@ def virtual_ip(settings: Draft) -> None:
         balancer.refuse("virtual_ip", f"{address} is not an IPv{family} address, as the hosts' are")
 
 
-def _prefix_lengths(settings: Draft, name: str, version: int) -> range:
-    """The API server allocates from at most 20 bits; each node gets a /24 or a /64, from at most 16 bits in IPv6."""
-    if name == "services":
-        return range(12, 29) if version == 4 else range(108, 125)
-    if any(flag.startswith("node-cidr-mask-size") for flag in settings.flags.controller_manager):
-        return range(129)
-    return range(8, 25) if version == 4 else range(48, 65)
-
-
 def ranges(settings: Draft) -> None:
     network = settings.network
     taken = {host.address: f"the address of {_label(host)}" for host in _addressed(settings)}
@@ -156,7 +149,7 @@ def ranges(settings: Draft) -> None:
             block = ip_network(getattr(network, name))
             if inside := next((address for address in taken if ip_address(address) in block), None):
                 network.refuse(name, f"{block} overlaps {inside}, {taken[inside]}; choose an unused range")
-            if block.prefixlen not in (lengths := _prefix_lengths(settings, name, block.version)):
+            if name == "services" and block.prefixlen not in (lengths := _SERVICE_PREFIXES[block.version]):
                 network.refuse(name, f"{block} must be between a /{lengths[0]} and a /{lengths[-1]}")
             if block.version != (family := _family(settings)):
                 network.refuse(name, f"{block} is not an IPv{family} range, as the hosts' addresses need")

@@ -10,11 +10,9 @@ from dataclasses import dataclass, field
 
 import yaml
 
+from ..yaml_limits import at_line, check_limits
 from .base import as_text, shown
 from .draft import Encrypted
-
-MAX_DEPTH = 32
-MAX_VALUES = 200_000
 
 _WORDS: dict[str, bool | None] = dict.fromkeys(("", "~", "null", "Null", "NULL"))
 _WORDS |= dict.fromkeys(("true", "True", "TRUE"), True) | dict.fromkeys(("false", "False", "FALSE"), False)
@@ -33,6 +31,7 @@ class Document:
 def load(data: bytes) -> Document:
     """Raises a ValueError that names the line and never quotes it, since it may hold a secret."""
     try:
+        check_limits(data)
         return _Reader(yaml.parse(data, getattr(yaml, "CSafeLoader", yaml.SafeLoader))).document()
     except yaml.MarkedYAMLError as error:
         raise ValueError(_syntax_error(error, data)) from None
@@ -78,29 +77,21 @@ class _Reader:
     def __init__(self, events: Iterator[yaml.Event]) -> None:
         self.events = events
         self.result = Document()
-        self.anchors: dict[str, tuple[object, int]] = {}
-        self.count = 0
+        self.anchors: dict[str | None, object] = {}
 
     def document(self) -> Document:
-        for event in self.events:
-            if isinstance(event, yaml.DocumentStartEvent):
-                later = self.count > 0
-                value = self.node(next(self.events), (), flow=False)
-                if not later:
-                    self.result.value = value
-                elif value is not None:
-                    raise _at(event, "a second document starts here, which Pulumi would ignore; remove the ---")
+        starts = (event for event in self.events if isinstance(event, yaml.DocumentStartEvent))
+        for number, event in enumerate(starts):
+            value = self.node(next(self.events), (), flow=False)
+            if number == 0:
+                self.result.value = value
+            elif value is not None:
+                raise at_line(event, "a second document starts here, which Pulumi would ignore; remove the ---")
         return self.result
 
     def node(self, event: yaml.Event, path: tuple[str, ...], *, flow: bool) -> object:
-        before = self.count
         if isinstance(event, yaml.AliasEvent):
-            if event.anchor not in self.anchors:
-                raise _at(event, "an alias (*) has no anchor before it; put text that starts with * in quotes")
-            value, size = self.anchors[event.anchor]
-            self.grow(event, size, path)
-            return value
-        self.grow(event, 1, path)
+            return self.anchors[event.anchor]
         if isinstance(event, yaml.ScalarEvent):
             value = self.scalar(event, path, flow=flow)
         elif isinstance(event, yaml.SequenceStartEvent):
@@ -108,15 +99,8 @@ class _Reader:
         else:
             value = self.mapping(path, flow=isinstance(event, yaml.MappingStartEvent) and bool(event.flow_style))
         if isinstance(event, yaml.NodeEvent) and event.anchor:
-            self.anchors[event.anchor] = value, self.count - before
+            self.anchors[event.anchor] = value
         return value
-
-    def grow(self, event: yaml.Event, size: int, path: tuple[str, ...]) -> None:
-        self.count += size
-        if self.count > MAX_VALUES:
-            raise _at(event, f"more than {MAX_VALUES:,} values, with aliases expanded")
-        if len(path) > MAX_DEPTH:
-            raise _at(event, f"nested more than {MAX_DEPTH} levels deep")
 
     def until_end(self) -> Iterator[yaml.Event]:
         while not isinstance(event := next(self.events), yaml.CollectionEndEvent):
@@ -124,40 +108,38 @@ class _Reader:
 
     def scalar(self, event: yaml.ScalarEvent, path: tuple[str, ...], *, flow: bool) -> object:
         text: str = event.value
-        self.grow(event, len(text) // 256, path)  # Aliases of one long text add up too.
         if not event.style and flow and (text.startswith(":") or "?" in text):
-            raise _at(event, "between brackets or braces, Pulumi needs quotes around text with ? or a leading :")
+            raise at_line(event, "between brackets or braces, Pulumi needs quotes around text with ? or a leading :")
         if event.tag and not re.fullmatch(r"tag:yaml.org,2002:(str|int|float|bool|null)", event.tag):
-            raise _at(event, "YAML tags (!) are not supported; put text that starts with ! in quotes")
+            raise at_line(event, "YAML tags (!) are not supported; put text that starts with ! in quotes")
         if event.tag.endswith("str") if event.tag else event.style:
             return text
         try:
             value = _plain_scalar(text)
         except ValueError as error:
-            raise _at(event, str(error)) from None
+            raise at_line(event, str(error)) from None
         if type(value) in (int, float) and (read := as_text(value)) != text:
-            self.result.rewritten.append((path, str(_at(event, f"Pulumi reads {text} as {read}; quote it to keep it"))))
+            note = at_line(event, f"Pulumi reads {text} as {read}; quote it to keep it")
+            self.result.rewritten.append((path, str(note)))
         return value
 
     def mapping(self, path: tuple[str, ...], *, flow: bool) -> object:
         own: dict[str, object] = {}
         for event in self.until_end():
             if not isinstance(event, yaml.ScalarEvent):
-                raise _at(event, "a key must be plain text; put a value that starts with { or [ in quotes")
+                raise at_line(event, "a key must be plain text; put a value that starts with { or [ in quotes")
             if not event.style and not event.value.isprintable():
-                raise _at(event, "a key has a no-break space or an invisible character in or before it; type it again")
+                raise at_line(event, "a key has a no-break space or invisible character in or before it; type it again")
             if event.value in own:
-                raise _at(event, f"duplicate key {shown(event.value)}; keep one of the two")
+                raise at_line(event, f"duplicate key {shown(event.value)}; keep one of the two")
+            if event.anchor:
+                self.anchors[event.anchor] = event.value
             own[event.value] = self.node(next(self.events), (*path, event.value), flow=flow)
             if event.value == "<<":
                 merged = own["<<"] if isinstance(own["<<"], list) else [own["<<"]]
                 if not isinstance(merged, list) or not all(isinstance(one, dict) for one in merged):
-                    raise _at(event, "<< takes a mapping, or a list of mappings")
+                    raise at_line(event, "<< takes a mapping, or a list of mappings")
                 own["<<"] = {key: value for one in reversed(merged) for key, value in one.items()}
         if isinstance(inherited := own.pop("<<", None), dict):
             own = inherited | own
         return Encrypted() if list(own) == ["secure"] and isinstance(own["secure"], str) else own
-
-
-def _at(event: yaml.Event, problem: str) -> ValueError:
-    return ValueError(f"line {event.start_mark.line + 1 if event.start_mark else 1}: {problem}")

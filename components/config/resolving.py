@@ -1,14 +1,14 @@
 """From what an operator wrote to Settings, or to all the reasons why not."""
 
-import json
 from collections.abc import Mapping
-from contextlib import suppress
 from pathlib import Path
 
 from ..errors import Refusal
 from .complete import complete
-from .draft import PREFIX, Draft, Findings, Gap, draft
+from .draft import PREFIX, Draft, Findings, draft
 from .models import Settings
+from .overrides import overridden
+from .project import Project, decoded
 from .rules import judge
 
 MAX_ERRORS = 100
@@ -19,17 +19,17 @@ def from_pulumi(config: Mapping[str, str]) -> dict[str, object]:
     return {key.removeprefix(PREFIX): decoded(text) for key, text in config.items() if key.startswith(PREFIX)}
 
 
-def decoded(text: str) -> object:
-    """A scalar stays text, and so does `[2001:db8::1]:6443`."""
-    if text.lstrip().startswith(("{", "[")):
-        with suppress(ValueError, RecursionError):
-            return json.loads(text)
-    return text
-
-
 def resolve(raw: Mapping[str, object], base: Path) -> Settings:
-    """Raises a Refusal with every error. Relative paths start at `base`, the project's folder."""
-    return finish(examine(raw, base, Findings()))
+    """A stack's settings, or a Refusal with every error. Relative paths start at `base`, the project's folder."""
+    return finish(examine_stack(raw, base))
+
+
+def examine_stack(raw: Mapping[str, object], base: Path) -> Draft:
+    """As `examine`, for settings that Pulumi has put together from Pulumi.yaml and a stack file."""
+    findings = Findings()
+    # Keys that are not Slipway's are for `slipway check` to remark on.
+    shared = Project.around(base.absolute()).shared(Findings())
+    return examine(overridden(raw, shared, findings), base, findings)
 
 
 def examine(raw: Mapping[str, object], base: Path, findings: Findings) -> Draft:
@@ -47,34 +47,3 @@ def finish(settings: Draft) -> Settings:
     if encrypted := settings.findings.encrypted:
         raise Refusal(f"{where}: is encrypted, so only Pulumi can read it" for where in encrypted)
     return Settings.model_validate(settings.plain())
-
-
-def warnings(settings: Settings | Draft) -> list[str]:
-    """What is allowed, but less available than it looks."""
-    found = []
-
-    def count(role: str) -> int:
-        return sum(role in host.roles for host in settings.hosts)
-
-    with suppress(Gap):
-        if (members := count("etcd")) % 2 == 0:
-            found.append(
-                f"slipway:hosts: an even number of etcd members ({members}) survives no more failures than "
-                f"{members - 1} would; use an odd number"
-            )
-    with suppress(Gap):
-        for_real = not all(host.root for host in settings.hosts)
-        if for_real and count("master") > 1 and not count("balancer") and not settings.endpoint:
-            found.append(
-                "slipway:endpoint: with no endpoint and no balancer, clients use one master and lose the API "
-                "when it is down; set endpoint, or give a host the role balancer"
-            )
-    with suppress(Gap):
-        if count("balancer") > 1 and not settings.balancer.virtual_ip and not settings.endpoint:
-            found.append(
-                "slipway:balancer: with no virtualIp and no endpoint, clients use only one of the balancers; set either"
-            )
-    with suppress(Gap):
-        if settings.balancer.virtual_ip and not count("balancer"):
-            found.append("slipway:balancer.virtualIp: has no effect, since no host has the role balancer")
-    return found

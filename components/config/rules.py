@@ -5,10 +5,12 @@ from contextlib import suppress
 from fnmatch import fnmatchcase
 from pathlib import PurePosixPath
 
-from . import host_rules
+from . import flag_rules, host_rules, limits
 from .draft import Draft, Gap
 from .flags import Flags
+from .kubelet_rules import kubelet_configs
 from .owned_flags import objection
+from .pod_ranges import pod_ranges
 
 # With everything under them, and the folders above them.
 OWNED_PATHS = (
@@ -60,7 +62,8 @@ OWNED_PATHS = (
 
 def judge(settings: Draft) -> None:
     others = (_shared_ssh, _clients, _registries, _lifetimes, _certificate_names, _rotation, _flags, _files, _hooks)
-    for rule in (*host_rules.RULES, *others):
+    # The pod ranges are judged by the kubelets' settings, once those have their types.
+    for rule in (*host_rules.RULES, *limits.RULES, *flag_rules.RULES, kubelet_configs, pod_ranges, *others):
         with suppress(Gap):
             rule(settings)
 

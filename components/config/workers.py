@@ -8,7 +8,7 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, BeforeValidator, Field
 
 from .addresses import bracketed, name_or_address, split_port
-from .base import AS_SET, NUMBER, Line, Model, Text, as_line, as_text, line, shown, suggestion
+from .base import AS_SET, NUMBER, Line, Model, Problems, Text, as_line, as_text, line, shown, suggestion
 from .products import ProgramVersion, http_url
 
 EFFECTS = ("NoSchedule", "PreferNoSchedule", "NoExecute")
@@ -16,20 +16,6 @@ _WORD = r"[A-Za-z0-9](?:[\w.-]{0,61}[A-Za-z0-9])?"
 _KEY = re.compile(rf"(?:[a-z0-9](?:[a-z0-9-]*[a-z0-9])?(?:\.[a-z0-9](?:[a-z0-9-]*[a-z0-9])?)*/)?{_WORD}", re.ASCII)
 # The kubelet would put its own values back.
 _KUBELETS_LABELS = re.compile(r"(beta\.)?kubernetes\.io/(hostname|os|arch)")
-_OWNED_SETTINGS = {
-    "apiVersion": None,
-    "cgroupDriver": None,
-    "clusterDomain": "network.dnsDomain",
-    "containerRuntimeEndpoint": None,
-    "kind": None,
-    "port": None,
-    "registerNode": None,
-    "registerWithTaints": "hosts[].taints",
-    "rotateCertificates": None,
-    "serverTLSBootstrap": None,
-    "tlsCertFile": None,
-    "tlsPrivateKeyFile": None,
-}
 
 
 class _Hashable(dict[str, Any]):
@@ -59,9 +45,22 @@ def _value(text: str) -> str:
 def _labels(value: object) -> object:
     if not isinstance(value, Mapping):
         return value
-    if owned := next((key for key in value if _KUBELETS_LABELS.fullmatch(str(key))), None):
-        raise ValueError(f"the kubelet sets {owned} itself; remove it")
-    return {_key(as_line(key)): _value("" if text is None else as_text(text)) for key, text in value.items()}
+    labels, problems = {}, []
+    for key, text in value.items():
+        try:
+            name = _label_key(as_line(key))
+            labels[name] = _value("" if text is None else as_text(text))
+        except ValueError as error:
+            problems.append(str(error))
+    if problems:
+        raise Problems(problems)
+    return labels
+
+
+def _label_key(text: str) -> str:
+    if _KUBELETS_LABELS.fullmatch(text):
+        raise ValueError(f"the kubelet sets {text} itself; remove it")
+    return _key(text)
 
 
 def _taint(value: object) -> str:
@@ -86,9 +85,6 @@ def _distinct(taints: tuple[str, ...]) -> tuple[str, ...]:
 def _kubelet_config(value: object) -> object:
     if not isinstance(value, Mapping):
         return value
-    for key in sorted(_OWNED_SETTINGS.keys() & value.keys()):
-        instead = _OWNED_SETTINGS[key]
-        raise ValueError(f"Slipway must own {key}; " + (f"use slipway:{instead} instead" if instead else "remove it"))
     try:
         return json.loads(json.dumps(dict(value), sort_keys=True, allow_nan=False))
     except (TypeError, ValueError, RecursionError):

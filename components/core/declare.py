@@ -2,7 +2,7 @@
 
 import inspect
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -11,9 +11,11 @@ import pulumi
 
 from ..config import Settings, arguments, warnings
 from ..config.draft import Draft, Gap
+from ..config.encrypted import KeyPath, StackSettings
+from ..config.resolving import finish
 from ..errors import SlipwayError
 from . import graph
-from .outputs import OUTPUTS
+from .outputs import DERIVED_FROM, OUTPUTS, overlaps, secret_outputs
 
 # Destroy begins with the last resource, so protecting that one stops it before anything is deleted.
 _PROTECTED = (graph.KEYRING, graph.CLAIM, graph.ENDPOINT)
@@ -27,13 +29,22 @@ class Blueprint:
     """
 
     def __init__(
-        self, component: pulumi.Resource, given: Mapping[str, object] | Settings, opts: pulumi.ResourceOptions | None
+        self,
+        component: pulumi.Resource,
+        given: Mapping[str, object] | StackSettings,
+        opts: pulumi.ResourceOptions | None,
     ) -> None:
         self._component, self.opts = component, opts or pulumi.ResourceOptions()
         self.declared: dict[str, list[Declared]] = {}
         self._given = _with_outputs(given)
         self._known: Settings | Draft
-        if _is_pending(self._given):
+        # Where the secrets are among the settings. It is known even in a preview that lacks their values.
+        self._secret: pulumi.Output[Any] = pulumi.Output.from_input(_secret_paths(self._given))
+        if isinstance(given, StackSettings):
+            self._known, self.outline = given.draft, _finished(given.draft)
+            self.settings = pulumi.Output.from_input(self.outline)
+            _warn_of_secret_names(given.secret)
+        elif _is_pending(self._given):
             with _explained(component):
                 self._known = arguments.drafted(self._given, Path.cwd(), _is_pending)
             self.outline = arguments.outline(self._known)
@@ -43,12 +54,9 @@ class Blueprint:
             self.settings = pulumi.Output.from_input(self.outline)
         self.document: pulumi.Output[str] = pulumi.Output.secret(self.settings.apply(Settings.to_json))
 
-    def _resolved(self, given: Mapping[str, object] | Settings) -> Settings:
+    def _resolved(self, given: Mapping[str, object]) -> Settings:
         with _explained(self._component):
-            settings = given if isinstance(given, Settings) else arguments.resolved(given, Path.cwd())
-        for warning in warnings(settings):
-            pulumi.log.warn(warning)
-        return settings
+            return _finished(arguments.examined(given, Path.cwd()))
 
     def declare(
         self, token: str, name: str, parent: pulumi.Resource, after: Sequence[pulumi.Resource] = (), **inputs: object
@@ -60,6 +68,8 @@ class Blueprint:
         inputs["settings"] = self.document
         if token != graph.KEYRING:
             inputs["keys"] = self.output(graph.KEYRING, "keys")
+        if token in DERIVED_FROM:
+            inputs["secretOutputs"] = self._secret.apply(lambda paths: secret_outputs(token, paths) or None)
         self.declared[token] = [
             Declared(node, name, inputs, self._options(token, parent, depends_on))
             for node in graph.nodes(token, self.outline)
@@ -82,9 +92,17 @@ class Blueprint:
         """One value of the host or hook of this name, which waits for no other argument. It may be as it was given."""
         index, part = next((i, part) for i, part in enumerate(getattr(self._known, section)) if part.name == name)
         try:
-            return pulumi.Output.from_input(getattr(part, key))
+            value = getattr(part, key)
         except Gap:
             return pulumi.Output.from_input(self._given[section][index][key])
+        return self._secret_if(value, lambda paths: (section, index, key) in paths)
+
+    def as_secret_as(self, value: pulumi.Output[Any], setting: str) -> pulumi.Output[Any]:
+        """The value, which is secret exactly if this setting is, whatever else it waited for."""
+        return self._secret_if(pulumi.Output.unsecret(value), lambda paths: overlaps(paths, setting))
+
+    def _secret_if(self, value: object, condition: Callable[[Sequence[KeyPath]], bool]) -> pulumi.Output[Any]:
+        return self._secret.apply(lambda paths: pulumi.Output.secret(value) if condition(paths) else value)
 
     def _options(
         self, token: str, parent: pulumi.Resource, depends_on: Sequence[pulumi.Resource]
@@ -114,6 +132,27 @@ def no_call_stack() -> Iterator[None]:
         yield
     finally:
         sys.tracebacklimit = limit
+
+
+def _finished(draft: Draft) -> Settings:
+    for warning in warnings(draft):
+        pulumi.log.warn(warning)
+    return finish(draft)
+
+
+def _warn_of_secret_names(paths: Sequence[KeyPath]) -> None:
+    for section in ("hosts", "hooks"):
+        if overlaps(paths, f"{section}.name"):
+            pulumi.log.warn(f"slipway:{section}: a name is secret, but names are in URNs, which are never encrypted")
+
+
+async def _secret_paths(given: object, path: KeyPath = ()) -> list[KeyPath]:
+    if isinstance(given, StackSettings):
+        return list(given.secret)
+    if isinstance(given, pulumi.Output):
+        return [path] if await pulumi.Output.from_input(given).is_secret() else []
+    items = given.items() if isinstance(given, Mapping) else enumerate(given) if isinstance(given, list) else ()
+    return [found for key, inner in items for found in await _secret_paths(inner, (*path, key))]
 
 
 def _with_outputs(value: Any) -> Any:

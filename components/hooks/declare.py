@@ -40,7 +40,7 @@ class Command(pulumi.CustomResource):
             version=PLUGIN_VERSION,
             protect=False,
             delete_before_replace=True,
-            additional_secret_outputs=["stdin"],
+            additional_secret_outputs=["stdin", "stderr"],
             retain_on_delete=blueprint.opts.retain_on_delete,
             deleted_with=blueprint.opts.deleted_with,
         )

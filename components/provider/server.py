@@ -13,7 +13,7 @@ import grpc
 from google.protobuf.empty_pb2 import Empty
 from google.protobuf.struct_pb2 import Struct
 
-from ..errors import SlipwayError
+from ..errors import Refusal, SlipwayError
 from . import wire
 from .model import Handler, Request, Result
 from .protocol import plugin_pb2, provider_pb2_grpc
@@ -22,6 +22,10 @@ from .voice import Engine, ResourceVoice
 
 Context = grpc.aio.ServicerContext[Any, Any]
 _SECRET_INPUTS = ("settings", "keys")
+_NO_IMPORT = (
+    "Slipway's resources can't be imported or read by id. To take over a running cluster, list its hosts, "
+    "set slipway:adopt to its clusterId, and run: pulumi up"
+)
 
 
 class Provider(provider_pb2_grpc.ResourceProviderServicer):
@@ -69,7 +73,7 @@ class Provider(provider_pb2_grpc.ResourceProviderServicer):
         async with self._request(context, request.urn, request.news, request.olds) as asked:
             if _is_known(asked.inputs):
                 self._previews[request.urn] = result = await self._handler.preview(asked)
-                if not result.changes and result.outputs == asked.prior:
+                if not result.changes and result.outputs == asked.prior and _is_encrypted_as(request, asked, result):
                     return same
         # No property is named: the plan, which the preview of the Update tells, says it better.
         return pb.DiffResponse(changes=pb.DiffResponse.DIFF_SOME, hasDetailedDiff=True)
@@ -87,6 +91,8 @@ class Provider(provider_pb2_grpc.ResourceProviderServicer):
         """Reports drift, and keeps the resource whatever it finds: hosts are the truth, and `up` mends them."""
         voice = ResourceVoice(self._engine, request.urn)
         async with self._request(context, request.urn, request.inputs, request.properties) as asked:
+            if "settings" not in asked.inputs:
+                raise Refusal([_NO_IMPORT])
             try:
                 if drift := await self._handler.read(asked):
                     voice.tell("\n".join(["pulumi up would:", *drift]))
@@ -103,7 +109,7 @@ class Provider(provider_pb2_grpc.ResourceProviderServicer):
         async with self._request(context, urn, inputs, prior) as asked:
             if not preview:
                 result = await self._handler.apply(asked)
-                return wire.encode(result.outputs, result.secret)
+                return wire.encode(result.outputs, _secret(asked, result))
             if not _is_known(asked.inputs):
                 return Struct()
             result = self._previews.get(urn) or await self._handler.preview(asked)
@@ -111,7 +117,7 @@ class Provider(provider_pb2_grpc.ResourceProviderServicer):
                 ResourceVoice(self._engine, urn).tell("\n".join(result.changes))
             before = asked.prior or {}
             known = {k: v for k, v in result.outputs.items() if k not in result.late or before.get(k) == v}
-            return wire.encode(known, result.secret)
+            return wire.encode(known, _secret(asked, result))
 
     @contextlib.asynccontextmanager
     async def _request(
@@ -144,6 +150,17 @@ class Provider(provider_pb2_grpc.ResourceProviderServicer):
 
 def _is_known(inputs: Mapping[str, Any]) -> bool:
     return wire.UNKNOWN not in (inputs.get("settings"), inputs.get("keys"))
+
+
+def _secret(asked: Request, result: Result) -> set[str]:
+    """The outputs to encrypt: those that always are, and those that the program says would show a secret."""
+    return result.outputs.keys() & {*result.secret, *(asked.inputs.get("secretOutputs") or ())}
+
+
+def _is_encrypted_as(diff: pb.DiffRequest, asked: Request, result: Result) -> bool:
+    """Whether the state encrypts all that it now must, and nothing for a secret that has gone."""
+    was_asked = wire.decode(diff.old_inputs).get("secretOutputs")
+    return _secret(asked, result) <= wire.secret_names(diff.olds) and was_asked == asked.inputs.get("secretOutputs")
 
 
 def _bug(error: Exception) -> str:

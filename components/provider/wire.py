@@ -15,6 +15,12 @@ def decode(struct: Struct) -> dict[str, Any]:
     return {name: _plain(value) for name, value in MessageToDict(struct).items()}
 
 
+def secret_names(struct: Struct) -> set[str]:
+    """The properties that are secret as a whole."""
+    values = MessageToDict(struct).items()
+    return {name for name, value in values if isinstance(value, dict) and value.get(_SIGNATURE) == _SECRET}
+
+
 def _plain(value: Any) -> Any:
     if isinstance(value, dict):
         return _plain(value["value"]) if value.get(_SIGNATURE) == _SECRET else {k: _plain(v) for k, v in value.items()}

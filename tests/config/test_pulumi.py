@@ -37,9 +37,10 @@ def pulumi(tmp_path):
         "PULUMI_PYTHON_CMD": sys.executable,
     }
 
-    def run(*arguments):
+    def run(*arguments, ok=True):
         done = subprocess.run([program, *arguments], cwd=tmp_path, env=environment, capture_output=True, text=True)
-        assert done.returncode == 0, done.stdout + done.stderr
+        assert (done.returncode == 0) == ok, done.stdout + done.stderr
+        return done.stdout + done.stderr
 
     (tmp_path / "Pulumi.yaml").write_text("name: slipway\nruntime: python\n")
     (tmp_path / "__main__.py").write_text(PROGRAM)
@@ -82,6 +83,24 @@ def test_check_reads_yaml_as_pulumi_does(pulumi, tmp_path):
     assert previewed(pulumi, tmp_path) == checked
     assert [file.mode for file in checked.files] == [0o644, 0o640]
     assert (checked.protect, checked.ssh.port, checked.backup.keep) == (False, 2222, 3)
+
+
+def test_a_stack_drops_its_projects_keys_only_with_null(pulumi, tmp_path):
+    with (tmp_path / "Pulumi.yaml").open("a") as project:
+        project.write(
+            "config:\n  slipway:etcd: 3.5.21\n  slipway:backup: {value: {keep: 3}}\n"
+            "  slipway:ssh: {value: {user: ops, port: 2222}}\n  slipway:flags: {value: {etcd: {a: 1, b: 2}}}\n"
+        )
+    path = tmp_path / "Pulumi.test.yaml"
+    own = "  slipway:etcd: null\n  slipway:backup:\n  slipway:ssh: {port: ~}\n  slipway:flags: {etcd: {a: null}}\n"
+    path.write_text(path.read_text() + MINIMAL + own)
+    dropped = re.findall(r"slipway:(\S+): Pulumi.yaml sets it", pulumi("preview", ok=False))
+    assert set(dropped) == {"ssh.user", "flags.etcd.b"}
+    pulumi("config", "set-all", "--path", *(f"--plaintext=slipway:{key}=null" for key in dropped))
+    found = previewed(pulumi, tmp_path)
+    assert (found.etcd, found.backup.keep, found.ssh.user, found.ssh.port) == (None, 24, None, None)
+    assert found.flags.etcd == {"a": None, "b": None}
+    assert found == stackfile.read(path)
 
 
 @pytest.mark.parametrize("how", ["--plaintext", "--secret"])

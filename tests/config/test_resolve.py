@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 from pulumi_slipway.config import Endpoint, Settings, Ssh, Version, from_pulumi, warnings
 
-from tests.config.samples import errors, host, issue, settings
+from tests.config.samples import NOWHERE, errors, host, issue, settings
 
 THREE = [host(1), host(2), host(3)]
 LOCAL = {"connection": "local", "root": "a"}
@@ -279,7 +279,7 @@ def test_warnings(raw, expected):
 def test_plain_settings_load_no_heavy_library():
     program = f"""
 import sys, pathlib, pulumi_slipway.config as config
-config.resolve({{"kubernetes": "1.34.3", "hosts": [{host()}]}}, pathlib.Path())
+config.resolve({{"kubernetes": "1.34.3", "hosts": [{host()}]}}, pathlib.Path("{NOWHERE}"))
 print({{"cryptography", "yaml"}} & set(sys.modules))
 """
     assert subprocess.check_output([sys.executable, "-c", program], text=True) == "set()\n"

@@ -6,6 +6,7 @@ import socket
 
 import pytest
 from pulumi_slipway.config import arguments
+from pulumi_slipway.config.resolving import finish
 from pulumi_slipway.core import graph
 from pulumi_slipway.errors import Refusal
 
@@ -32,7 +33,7 @@ def test_pythons_spelling_gives_the_same_settings_and_leaves_the_operators_keys_
         "flags": {"controller_manager": flags},
         "files": [{"path": "/a", "content": "", "mode": 0o644}],
     }
-    assert arguments.resolved(given, NOWHERE) == settings(
+    assert finish(arguments.examined(given, NOWHERE)) == settings(
         hosts=[host(ssh={"knownHosts": "/k"}), host(2, "worker", labels=labels)],
         network={"dnsDomain": "a.b"},
         flags={"controllerManager": flags},

@@ -1,0 +1,71 @@
+"""Keeps a stack from dropping its project's settings by accident.
+
+Pulumi does not merge: a key in a stack file replaces the whole of that key in Pulumi.yaml. So the stack must mention
+each key of the project's mapping, with a value or with null.
+"""
+
+from collections.abc import Mapping
+from contextlib import suppress
+
+from .base import shown
+from .draft import PREFIX, Findings
+from .flags import flag_name
+
+_NAMED_KEYS = 6
+
+
+def overridden(raw: Mapping[str, object], shared: Mapping[str, object], findings: Findings) -> dict[str, object]:
+    """The stack's settings, with a finding for each key that they drop. `shared` are the project's."""
+    return {key: _over(value, shared[key], (key,), findings) if key in shared else value for key, value in raw.items()}
+
+
+def _over(own: object, shared: object, path: tuple[str, ...], findings: Findings) -> object:
+    if own == "null":  # `pulumi config set` can only write the word.
+        return None
+    own_keys, shared_keys = _mapping(own, path), _mapping(shared, path)
+    if own_keys is None or shared_keys is None:
+        return own
+    mentioned = {_spelling(key, path) for key in own_keys}
+    inherited = {_spelling(key, path): value for key, value in shared_keys.items()}
+    for key, value in inherited.items():
+        if key not in mentioned and value != {}:
+            findings.add(PREFIX + ".".join(map(_printable, (*path, key))), _dropped(path, value))
+    if not isinstance(own, Mapping):
+        return own
+    result = dict(own)
+    for key, value in own.items():
+        if (name := _spelling(key, path)) in inherited:
+            result[key] = _over(value, inherited[name], (*path, name), findings)
+    return result
+
+
+def _mapping(value: object, path: tuple[str, ...]) -> Mapping[str, object] | None:
+    """One `source` stands for that of both products."""
+    if path == ("source",) and isinstance(value, str) and value not in ("", "null"):
+        return dict.fromkeys(("kubernetes", "etcd"), value)
+    return value if isinstance(value, Mapping) else None
+
+
+def _spelling(key: str, path: tuple[str, ...]) -> str:
+    if len(path) == 2 and path[0] == "flags":
+        with suppress(ValueError):
+            return flag_name(key)
+    return key
+
+
+def _printable(key: str) -> str:
+    return key if shown(key) == f"'{key}'" else shown(key)
+
+
+def _dropped(path: tuple[str, ...], value: object) -> str:
+    inner = ""
+    if isinstance(value, Mapping):
+        more = ", ..." if len(value) > _NAMED_KEYS else ""
+        inner = f" (with {', '.join(map(_printable, list(value)[:_NAMED_KEYS]))}{more})"
+    caveat = ""
+    if (path[0] == "flags" and len(path) > 1) or path[0] == "kubeletConfig":
+        caveat = ", which also drops any default of Slipway's"
+    return (
+        f"Pulumi.yaml sets it{inner}, but the stack's own {PREFIX}{path[0]} replaces the whole of the project's; "
+        f"repeat it in the stack file, or set it to null there{caveat}"
+    )
