@@ -1,5 +1,6 @@
-"""Steps on a member's data folder. None of them deletes data."""
+"""Looks into a member's data folder, and steps on it. None of them deletes data."""
 
+import shlex
 from collections.abc import Mapping
 
 from ..config import HostSettings
@@ -11,6 +12,20 @@ from ..host import files
 from ..host.host import lines, quoted
 
 MEMBER = f"{layout.DATA}/member"
+
+
+async def holds_objects(site: Site, host: HostSettings) -> bool:
+    """Whether an API server has written to this data, under any prefix. Making that namespace is its first act."""
+    search = f"grep -rqaF /namespaces/kube-system {quoted(host, MEMBER)} && echo yes || [ $? = 1 ]"
+    return bool(await site.host(host).run(search, seconds=600))
+
+
+async def is_anothers(site: Site, host: HostSettings, member: int) -> bool:
+    """Whether the data itself lists its member under another host's address."""
+    entry = shlex.quote(f'"id":{member},"peerURLs":\\["[^"]*"')
+    search = f"grep -rhoaE {entry} {quoted(host, MEMBER)} | head -n 1 || :"
+    found = (await site.host(host).run(search, seconds=600)).decode(errors="replace")
+    return bool(found) and f'"{layout.peer_url(host.address)}"' not in found
 
 
 def move_aside(host: HostSettings, facts: Facts, why: str) -> list[Step]:

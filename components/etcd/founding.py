@@ -9,16 +9,25 @@ from ..certificates.placement import etcd_client_serials
 from ..config import HostSettings, Version
 from ..core import daemons, layout, versions
 from ..core.daemons import Daemon
+from ..core.ready import ready_path
 from ..core.record import Founding, Record
 from ..core.site import Site, together
 from ..core.steps import Step, perform, side_by_side
 from ..core.view import View
 from ..errors import Refusal
+from ..host.files import NOTICE
 from ..host.host import label
-from . import data, service
+from ..host.services import manager
+from . import data, membership, rebuilding, service
 from .observe import Cluster, ask
 
 FINISH_RESTORE = "Finish it with: slipway restore FILE"
+_IN_USE = (
+    "The hosts' record names no etcd that is on them, yet the cluster has been in use: {signs}. "
+    f"So {layout.RECORD} is an old copy, or etcd's data is lost, and Slipway never founds a new cluster in its place. "
+    "Bring back a host with a newer record, or go back to a backup with: slipway restore FILE. "
+    "To give the cluster up: pulumi destroy, and then pulumi up"
+)
 # A founder asks the others who they are before it answers them, so two that start at once each wait out a second.
 _APART_SECONDS = 0.1
 
@@ -36,18 +45,42 @@ def intend(founding: Founding, **also: Any) -> Step:
     return Step("record founding", None, text, lambda site: site.save(change))
 
 
-def plan(view: View, cluster: Cluster, members: Mapping[HostSettings, Daemon]) -> list[Step]:
+async def signs_of_use(site: Site, view: View) -> list[str]:
+    """What shows that the cluster has been in use, whatever the record says: it may be an old copy."""
+    if view.record.founding and view.record.founding.snapshot:
+        return []
+    signs = [f"{label(host)} has had an API server" for host in view.visible(view.record.roster) if _served(view, host)]
+    for host in view.visible(view.enrolled("etcd")):
+        if view.facts(host).has(data.MEMBER) and await data.holds_objects(site, host):
+            signs.append(f"{label(host)} has Kubernetes objects in {data.MEMBER}")
+    return signs
+
+
+def _served(view: View, host: HostSettings) -> bool:
+    facts = view.facts(host)
+    definition = facts.files.content(manager(host).definition_path(layout.API_SERVER)) or b""
+    return NOTICE.encode() in definition or facts.has(ready_path(layout.API_SERVER))
+
+
+def plan(view: View, cluster: Cluster, members: Mapping[HostSettings, Daemon], used: Sequence[str] = ()) -> list[Step]:
+    """`used` are the signs of use. With any, nothing is founded and no data is moved."""
     recorded = view.record.founding
     listed = tuple(sorted(host.address for host in view.settings.with_role("etcd")))
     if recorded and cluster.leader and (recorded.snapshot is None or not _unswapped(view, recorded)):
         return [*side_by_side(_settle(cluster, daemon) for daemon in members.values()), _close(view)]
+    if used:
+        if recorded and _holders(view, recorded):
+            return [_close(view)]
+        raise Refusal([_IN_USE.format(signs="; ".join(used))])
     if absent := [host for host in view.settings.with_role("etcd") if host not in members]:
         raise Refusal(f"{label(host)}: etcd is founded only with all its hosts up. Bring it back." for host in absent)
+    if recorded and recorded.snapshot and _is_overtaken(view, recorded, listed):
+        return [_close(view)]
     if recorded and recorded.snapshot and recorded.founders != listed:
         raise Refusal(
             [f"A restore onto {', '.join(recorded.founders)} is open, and other hosts are listed. {FINISH_RESTORE}"]
         )
-    # No API server runs before a founding is closed, so one with other founders holds nothing, and can be dropped.
+    # Nothing has used a founding with other founders, so it can be dropped.
     founding = recorded if recorded and recorded.founders == listed else _fresh(view, listed)
     steps = [
         *_stop_the_old(view, founding),
@@ -60,6 +93,17 @@ def plan(view: View, cluster: Cluster, members: Mapping[HostSettings, Daemon]) -
     # Nothing can have happened to a founding that begins here, so it is closed without another look.
     settled = ([data.forbid_first_start(host), *daemon.settle(awaited=True)] for host, daemon in members.items())
     return [intend(founding), *steps, *side_by_side(settled), _close(view)]
+
+
+def _holders(view: View, founding: Founding) -> list[HostSettings]:
+    return [host for host in view.visible(view.enrolled("etcd")) if _is_founded(view, founding, host)]
+
+
+def _is_overtaken(view: View, restore: Founding, listed: tuple[str, ...]) -> bool:
+    """Whether a quorum has the restored data in place, and the rest can only join it. It may have been written to."""
+    holders = {host.address for host in _holders(view, restore)}
+    enough = len(holders & set(listed)) >= membership.quorum(len(restore.founders))
+    return enough and not _unswapped(view, restore) and (restore.founders != listed or not holders >= set(listed))
 
 
 def _fresh(view: View, founders: tuple[str, ...]) -> Founding:
@@ -136,10 +180,12 @@ def _launch(view: View, founding: Founding, daemon: Daemon, place: int) -> list[
 
 
 def wait_for(started: Sequence[Daemon]) -> Step:
-    """A member that etcd has dropped in the meantime exits at once; the next plan has it join anew."""
+    """A member exits at once if etcd has dropped it, or its data is damaged. The next plan has it join anew."""
 
     async def one(site: Site, daemon: Daemon) -> None:
         if not (obstacle := await daemon.obstacle(site, daemon.seconds, with_others=True)):
+            return None
+        if obstacle == daemons.EXITED and await rebuilding.evict_if_damaged(site, daemon):
             return None
         view = await site.fresh()
         cluster = await ask(site, view)

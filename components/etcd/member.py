@@ -7,7 +7,7 @@ from ..core.resource import HostResource
 from ..core.steps import Step, in_turn
 from ..core.turns import Turn
 from ..core.view import View
-from . import data, membership, reconfigure, seats, service
+from . import data, membership, rebuilding, reconfigure, seats, service
 from .observe import Cluster, observe
 
 
@@ -22,22 +22,28 @@ def plan(view: View, cluster: Cluster, daemon: Daemon) -> list[Step]:
     if founding is None or founding.open:
         return []
     files = placing.write(host, facts, placing.operator_files(view.settings, host, "etcd"), placing.OPERATOR)
+    if seats.runs_on_lost_data(view, cluster, host):
+        seats.check_rebuild(view, cluster, host.address)
+        evict = reconfigure.evict_damaged(host, "it still runs, but its log is damaged or gone")
+        return in_turn(Turn("etcd", last=True), [evict, *files, *_join(view, cluster, daemon)])
     joining = [change.seat for change in seats.changes(view, cluster) if change.verb == "join"]
     if any(seat.address == host.address for seat in joining) or not seats.has_current_data(view, host):
         # One that is a learner already holds the only place for one.
         waits = any(seat.standing != "none" and seat.address != host.address for seat in joining)
         return in_turn(Turn("etcd", last=waits), [*files, *_join(view, cluster, daemon)])
-    if not daemon.running:
+    if not daemon.running and not (cluster.leader and facts.service(layout.ETCD).looping):
         return []
     closing = [*([data.forbid_first_start(host)] if facts.has(layout.BOOTSTRAP) else []), *data.secure(host, facts)]
     leads = len(cluster.voters()) > 1 and cluster.leader is not None and cluster.leader.address == host.address
     if daemon.outdated:
         membership.check_restart(seats.seats(view, cluster), host.address)
-        steps = [reconfigure.prepare_restart(host), *files, *daemon.plan()]
+        steps = [reconfigure.prepare_restart(host), *files, *daemon.define(), *daemon.launch()]
+        steps += rebuilding.wait(daemon)
         return [*closing, *in_turn(Turn("etcd", last=leads), steps)]
-    ailing = cluster.leader and not cluster.is_up(host.address)
-    revival = daemon.revive(cluster.silent.get(host.address, "it has no leader")) if ailing else []
-    return [*closing, *files, *daemon.define(), *in_turn(Turn("etcd"), revival), *daemon.settle()]
+    if cluster.leader and not cluster.is_up(host.address):
+        why = cluster.silent.get(host.address, "it has no leader") if daemon.running else "it keeps exiting"
+        return [*closing, *files, *daemon.define(), *in_turn(Turn("etcd"), rebuilding.revive(daemon, why))]
+    return [*closing, *files, *daemon.define(), *daemon.settle()]
 
 
 def _join(view: View, cluster: Cluster, daemon: Daemon) -> list[Step]:
@@ -56,7 +62,8 @@ def _join(view: View, cluster: Cluster, daemon: Daemon) -> list[Step]:
 
 
 def _vacate(host: HostSettings, daemon: Daemon) -> list[Step]:
-    return [
+    steps = [
         *daemons.stop(host, daemon.facts, layout.ETCD),
         *data.move_aside(host, daemon.facts, "of no current member"),
     ]
+    return [reconfigure.confirm_outsider(host), *steps] if steps else []

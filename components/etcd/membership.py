@@ -16,6 +16,15 @@ Verb = Literal["evict", "join", "retire"]
 RESTORE = "Bring them back or, if they are lost for good, list the hosts to go on with and run: slipway restore FILE"
 
 
+def recovery(name: str) -> str:
+    """The way out for a member with damaged data and no quorum beside it."""
+    return (
+        "If other members are only down, bring them back. Otherwise go back to a backup with: slipway restore FILE. "
+        f"With no recent one, first copy this member's database, which may be whole: "
+        f"slipway backup FILE --offline {name}"
+    )
+
+
 @dataclass(frozen=True)
 class Seat:
     """A member, a host that is to be one, or both."""
@@ -25,6 +34,8 @@ class Seat:
     listed: bool
     standing: Standing
     condition: Condition
+    # Its host has a log whose head can't be read.
+    unreadable: bool = False
 
     @property
     def alive(self) -> bool:
@@ -54,7 +65,9 @@ def changes(seats: Sequence[Seat], lenient: bool) -> list[Change]:
     """In order: the dead leave, the new join one by one, and then the living that are no longer listed leave."""
     voters = [seat for seat in seats if seat.standing == "voter"]
     if _alive(voters) < quorum(len(voters)):
-        raise Refusal([f"etcd has lost its quorum: {_missing(voters)}, so {_count(voters)} can run. {RESTORE}"])
+        damaged = [seat.name for seat in voters if seat.unreadable and not seat.alive]
+        way = recovery(damaged[0]) if damaged else RESTORE
+        raise Refusal([f"etcd has lost its quorum: {_missing(voters)}, so {_count(voters)} can run. {way}"])
     evicted = [seat for seat in seats if _must_go(seat)]
     voters = [seat for seat in voters if seat not in evicted]
     staying = [replace(seat, standing="none") if seat in evicted else seat for seat in seats if seat.listed]
@@ -110,6 +123,28 @@ def check_restart(seats: Sequence[Seat], address: str) -> None:
         raise Refusal([_would_lose_quorum(seat, "restart", after, "members")])
 
 
+def check_rebuild(seats: Sequence[Seat], address: str, lenient: bool) -> None:
+    """A member with damaged data is evicted only if the rest keep a quorum, and it can then join again."""
+    seat = next(seat for seat in seats if seat.address == address)
+    rest = [other for other in seats if other.standing == "voter" and other is not seat and not _must_go(other)]
+    if _alive(rest) < quorum(len(rest)):
+        found = f"{_missing(rest)}, so the other members are no quorum" if rest else "there is no other member"
+        way = f"Bring {_names([other for other in rest if not other.alive])} back, or go" if rest else "Go"
+        raise Refusal(
+            [
+                f"{seat.label}: etcd's data on its disk is damaged or gone, and {found} to rebuild it from. "
+                "If it still runs, don't stop it: it would not start again. Take a backup now: slipway backup FILE. "
+                f"{way} on from the backup with: slipway restore FILE"
+            ]
+        )
+    if seat.listed:
+        try:
+            _check_join(replace(seat, standing="none"), rest, (), lenient)
+        except Refusal as refusal:
+            damaged = f"{seat.label}: etcd's data on its disk is damaged or gone, so it must leave and join anew."
+            raise Refusal([damaged, *refusal.findings]) from None
+
+
 def _would_lose_quorum(seat: Seat, verb: str, after: Sequence[Seat], noun: str, absent: Sequence[Seat] = ()) -> str:
     down = [other for other in (*after, *absent) if not other.alive and other.address != seat.address]
     why = f"{_missing(down)}, so " if down else ""
@@ -133,5 +168,10 @@ def _names(seats: Sequence[Seat]) -> str:
 
 
 def _missing(seats: Sequence[Seat]) -> str:
-    words = {"down": "is down", "empty": "has lost its data"}
-    return " and ".join(f"{seat.name} {words[seat.condition]}" for seat in seats if not seat.alive)
+    return " and ".join(f"{seat.name} {ailment(seat.condition, seat.unreadable)}" for seat in seats if not seat.alive)
+
+
+def ailment(condition: Condition, unreadable: bool) -> str:
+    if condition == "down":
+        return "is down"
+    return "has a damaged write-ahead log, whose head can't be read" if unreadable else "has lost its data"

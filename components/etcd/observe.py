@@ -70,9 +70,14 @@ async def ask(site: Site, view: View) -> Cluster:
     silent = {address: why for address, why in said.items() if isinstance(why, str)}
     for address in Cluster(statuses).voters():
         try:
-            return Cluster(statuses, silent, await (await api(site, view, address)).members())
+            members = await (await api(site, view, address)).members()
         except SlipwayError:
             continue
+        homes = {member.id: member.address for member in members}
+        own = {at: status for at, status in statuses.items() if homes.get(status.member, at) == at}
+        return Cluster(
+            own, silent | dict.fromkeys(statuses.keys() - own.keys(), "it has another member's data"), members
+        )
     return Cluster(statuses, silent)
 
 

@@ -1,17 +1,18 @@
 """The resource for what etcd's members can only do together: be founded, start, and be rid of the dead."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 from ..config import HostSettings
-from ..core import layout, placing
+from ..core import daemons, layout, placing
 from ..core.daemons import Daemon
 from ..core.resource import Resource
+from ..core.site import Site
 from ..core.steps import Step, script, side_by_side
 from ..core.view import View
 from ..errors import Refusal
 from ..host.host import label
 from ..host.services import manager
-from . import founding, membership, reconfigure, seats, service
+from . import corruption, data, founding, membership, reconfigure, seats, service
 from .observe import Cluster, observe
 
 
@@ -22,7 +23,12 @@ class Quorum(Resource):
         founded = recorded is not None and not recorded.open
         hosts = view.visible(view.settings.with_role("etcd"))
         members = {host: await service.daemon(self.site, view, host, as_installed=founded) for host in hosts}
-        steps = plan(view, cluster, members) if founded else founding.plan(view, cluster, members)
+        if founded:
+            steps = plan(view, cluster, members, () if cluster.leader else await _copies(self.site, view))
+        else:
+            steps = founding.plan(view, cluster, members, await founding.signs_of_use(self.site, view))
+        if founded and not steps and cluster.leader and corruption.CORRUPT in cluster.alarms:
+            steps = corruption.plan(view, cluster, await corruption.observe(self.site, view, cluster))
         # A member that starts here needs its files; a running one gets them in its turn.
         files = (
             placing.write(host, view.facts(host), placing.operator_files(view.settings, host, "etcd"), placing.OPERATOR)
@@ -32,9 +38,18 @@ class Quorum(Resource):
         return [*side_by_side(files), *steps]
 
 
-def plan(view: View, cluster: Cluster, members: Mapping[HostSettings, Daemon]) -> list[Step]:
+async def _copies(site: Site, view: View) -> list[HostSettings]:
+    """The hosts with a copy of another host's data. Such a one would vote in the other's name."""
+    found = {host: view.facts(host).data for host in view.enrolled("etcd") if seats.has_current_data(view, host)}
+    twins = {host: ids for host, ids in found.items() if ids and list(found.values()).count(ids) > 1}
+    return [host for host, ids in twins.items() if await data.is_anothers(site, host, ids.member)]
+
+
+def plan(
+    view: View, cluster: Cluster, members: Mapping[HostSettings, Daemon], copies: Collection[HostSettings] = ()
+) -> list[Step]:
     if cluster.members is None:
-        _check_enough_is_left(view)
+        _check_enough_is_left(view, copies)
     evictions = [change.seat for change in seats.changes(view, cluster) if change.verb == "evict"]
     hosts = {host.address: host for host in view.record.roster}
     if cluster.leader:
@@ -42,35 +57,42 @@ def plan(view: View, cluster: Cluster, members: Mapping[HostSettings, Daemon]) -
         starts = side_by_side([*daemon.define(), daemon.start()] for daemon in down)
         starts += [founding.wait_for(down)] if down else []
     else:
-        starts = _start_all(view, members)
+        starts = _start_all(view, members, copies)
     return [*starts, *(reconfigure.remove("evict", seat, hosts.get(seat.address)) for seat in evictions)]
 
 
-def _start_all(view: View, members: Mapping[HostSettings, Daemon]) -> list[Step]:
+def _start_all(view: View, members: Mapping[HostSettings, Daemon], copies: Collection[HostSettings]) -> list[Step]:
     """Without a quorum there is nothing to protect, and no member can be ready before the others are."""
-    holders = [daemon for host, daemon in members.items() if seats.has_current_data(view, host)]
+    sound = {
+        host.address for host in view.enrolled("etcd") if seats.has_current_data(view, host) and host not in copies
+    }
+    holders = [daemon for host, daemon in members.items() if host.address in sound]
+    stops = [step for host in copies for step in daemons.stop(host, view.facts(host), layout.ETCD)]
     leaving = [
         [script("start service", host, "start etcd (needed for a quorum)", manager(host).start(layout.ETCD))]
         for host in view.enrolled("etcd")
-        if not view.keeps(host, "etcd")
-        and seats.has_current_data(view, host)
-        and not view.facts(host).service(layout.ETCD).running
+        if not view.keeps(host, "etcd") and host.address in sound and not view.facts(host).service(layout.ETCD).running
     ]
     starts = ([*daemon.define(), *daemon.launch()] for daemon in holders)
-    return [*side_by_side([*starts, *leaving]), *([founding.wait_for(holders)] if holders else [])]
+    return [*stops, *side_by_side([*starts, *leaving]), *([founding.wait_for(holders)] if holders else [])]
 
 
-def _check_enough_is_left(view: View) -> None:
+def _check_enough_is_left(view: View, copies: Collection[HostSettings]) -> None:
     """With no member to ask for the list, by the hosts that were members when a run last ended."""
     hosts = {host.address: host for host in view.enrolled("etcd")}
-    holders = [host for host in hosts.values() if seats.has_current_data(view, host)]
+    holders = [host for host in hosts.values() if seats.has_current_data(view, host) and host not in copies]
+    damaged = [host for host in hosts.values() if seats.is_unreadable(view, host)]
     voters = view.record.voters
-    if not holders and all(map(view.sees, hosts.values())):
+    if not holders and not damaged and all(map(view.sees, hosts.values())):
         raise Refusal([EMPTY.format(what="No etcd host has the data of", cluster=view.cluster)])
     if len(holders) < membership.quorum(len(voters)):
-        lost = [host for address in voters if (host := hosts.get(address)) and host not in holders]
-        found = " and ".join(f"{label(host)} {'has lost its data' if view.sees(host) else 'is down'}" for host in lost)
-        raise Refusal([f"etcd has lost its quorum: {found}. {membership.RESTORE}"])
+        lost = [host for host in hosts.values() if host not in holders and (host.address in voters or host in damaged)]
+        found = " and ".join(
+            f"{label(host)} {membership.ailment('empty' if view.sees(host) else 'down', host in damaged)}"
+            for host in lost
+        )
+        way = membership.recovery(damaged[0].name) if damaged else membership.RESTORE
+        raise Refusal([f"etcd has lost its quorum: {found}. {way}"])
 
 
 EMPTY = (

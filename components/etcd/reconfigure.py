@@ -8,6 +8,7 @@ from ..core.site import Site
 from ..core.steps import Action, Step, until
 from ..core.view import View
 from ..errors import Refusal, SlipwayError
+from ..host.host import label
 from ..host.https import NoAnswer
 from . import data, membership, seats
 from .api import Etcd, Rejected
@@ -63,14 +64,51 @@ def remove(verb: Verb, seat: Seat, host: HostSettings | None) -> Step:
         if _next(view, cluster, verb, seat.address):
             if verb == "retire":
                 await _hand_over(site, view, cluster, seat.address)
-            # First, since too short a list only delays a refusal, while too long a one would cause it.
-            if seat.address in view.record.voters:
-                await site.save(lambda record: record.but(voters=tuple(a for a in record.voters if a != seat.address)))
-            await etcd.remove(next(member.id for member in cluster.members or () if member.address == seat.address))
+            await _remove(site, view, cluster, etcd, seat.address)
 
-    why = "it has lost its data" if seat.listed else f"no longer listed{'' if seat.alive else ', and not running'}"
+    lost = "the head of its log can't be read" if seat.unreadable else "it has lost its data"
+    why = lost if seat.listed else f"no longer listed{'' if seat.alive else ', and not running'}"
     text = f"remove its member from etcd ({why})"
     return Step(f"{verb} member", host, text if host else f"{seat.name}: {text}", _retried(attempt, avoid=seat.address))
+
+
+def evict_damaged(host: HostSettings, why: str) -> Step:
+    """Goes ahead only once enough other members, to be a quorum without it, have each served a read."""
+
+    async def attempt(site: Site, view: View, cluster: Cluster, etcd: Etcd) -> None:
+        if cluster.member(host) is None:
+            return
+        seats.check_rebuild(view, cluster, host.address)
+        rest = [m.address for m in cluster.members or () if not m.learner and m.address != host.address]
+        serving = [address for address in rest if cluster.is_up(address)]
+        if len(serving) < membership.quorum(len(rest)):
+            raise Rejected(f"only {len(serving)} of the {len(rest)} other members serve")
+        for address in serving:
+            await (await api(site, view, address)).read()
+        await _hand_over(site, view, cluster, host.address)
+        await _remove(site, view, cluster, etcd, host.address)
+
+    return Step("evict member", host, f"remove its member from etcd ({why})", _retried(attempt, avoid=host.address))
+
+
+async def _remove(site: Site, view: View, cluster: Cluster, etcd: Etcd, address: str) -> None:
+    # First, since too short a list only delays a refusal, while too long a one would cause it.
+    if address in view.record.voters:
+        await site.save(lambda record: record.but(voters=tuple(a for a in record.voters if a != address)))
+    await etcd.remove(next(member.id for member in cluster.members or () if member.address == address))
+
+
+def confirm_outsider(host: HostSettings) -> Step:
+    """Comes before the host's etcd is stopped or its data is moved, since that could be the only live copy."""
+
+    async def attempt(site: Site, view: View, cluster: Cluster, etcd: Etcd) -> None:
+        member = cluster.member(host)
+        if member and not member.learner:
+            raise Refusal([f"{label(host)}: has yet to be evicted from etcd. Run again, without --target."])
+        await etcd.read()
+
+    action = _retried(attempt, avoid=host.address, judges=False)
+    return Step("check quorum", host, "check that etcd has a quorum without it", action, api_only=True)
 
 
 def add(host: HostSettings) -> Step:

@@ -1,7 +1,7 @@
 """From what was seen to the terms of the membership rules. Pure."""
 
 from ..config import HostSettings
-from ..core import versions
+from ..core import layout, versions
 from ..core.view import View
 from . import membership
 from .api import Member
@@ -20,6 +20,21 @@ def holds(view: View, host: HostSettings, member: Member | None) -> bool:
     return bool(data and member and data.member == member.id)
 
 
+def is_unreadable(view: View, host: HostSettings) -> bool:
+    """Whether the host has a `member` folder, with no log that says whose it is."""
+    if not view.sees(host):
+        return False
+    facts = view.facts(host)
+    return facts.data.cluster == 0 if facts.data else facts.has(f"{layout.DATA}/member")
+
+
+def runs_on_lost_data(view: View, cluster: Cluster, host: HostSettings) -> bool:
+    """Whether a voter still answers, although its log was damaged or taken away. It would not start again."""
+    member, status = cluster.member(host), cluster.statuses.get(host.address)
+    answers = member is not None and status is not None and status.member == member.id and not member.learner
+    return answers and not holds(view, host, member)
+
+
 def seats(view: View, cluster: Cluster) -> list[Seat]:
     hosts = {host.address: host for host in view.enrolled("etcd")}
     members = {member.address: member for member in cluster.members or ()}
@@ -28,7 +43,10 @@ def seats(view: View, cluster: Cluster) -> list[Seat]:
         host, member = hosts.get(address), members.get(address)
         listed = bool(host and view.keeps(host, "etcd"))
         name = host.name if host else (member and member.name) or address
-        found.append(Seat(name, address, listed, _standing(member), _condition(view, cluster, host, member, listed)))
+        condition = _condition(view, cluster, host, member, listed)
+        found.append(
+            Seat(name, address, listed, _standing(member), condition, bool(host and is_unreadable(view, host)))
+        )
     return found
 
 
@@ -45,7 +63,7 @@ def _condition(
 ) -> Condition:
     if host is None or not view.sees(host) or view.facts(host).unmounted:
         return "down"
-    if not holds(view, host, member):
+    if not holds(view, host, member) and not runs_on_lost_data(view, cluster, host):
         return "empty"
     if cluster.is_up(host.address):
         return "up"
@@ -57,5 +75,13 @@ def changes(view: View, cluster: Cluster) -> list[Change]:
     """None can be known while no member answers."""
     if cluster.members is None:
         return []
+    return membership.changes(seats(view, cluster), _is_lenient(view, cluster))
+
+
+def check_rebuild(view: View, cluster: Cluster, address: str) -> None:
+    membership.check_rebuild(seats(view, cluster), address, _is_lenient(view, cluster))
+
+
+def _is_lenient(view: View, cluster: Cluster) -> bool:
     oldest = min((status.version for status in cluster.statuses.values()), default=versions.wanted_etcd(view))
-    return membership.changes(seats(view, cluster), membership.adds_past_a_dead_member(oldest))
+    return membership.adds_past_a_dead_member(oldest)

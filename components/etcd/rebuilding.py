@@ -1,0 +1,113 @@
+"""Finds that a member crashes on its data, and evicts it. The next plan then has it join anew.
+
+The verdict is never taken from an old log: the member is started, and is seen to exit.
+"""
+
+from dataclasses import replace
+
+from ..core import daemons, layout
+from ..core.daemons import Daemon
+from ..core.site import Site
+from ..core.steps import Explained, Step, perform, until
+from ..errors import SlipwayError
+from ..host.host import label
+from ..host.services import manager
+from . import corruption, crashes, membership, reconfigure
+from .observe import api, ask
+
+_QUORUM_SECONDS = 120
+_LOG_SECONDS = 20
+# A crash may print the stack of every goroutine.
+_LOG_LINES = 5000
+
+
+def wait(daemon: Daemon) -> list[Step]:
+    """Waits for the member to be ready, or evicts it. So no later step of the same plan may count on it."""
+
+    def watching(step: Step) -> Step:
+        async def action(site: Site) -> None:
+            obstacle = await daemon.obstacle(site, daemon.seconds)
+            if obstacle and obstacle != daemons.EXITED:
+                raise await daemon.failure(site, obstacle)
+            if obstacle and not await evict_if_damaged(site, daemon):
+                await step.action(site)
+
+        return replace(step, action=action)
+
+    return [watching(step) for step in daemon.wait()]
+
+
+def revive(daemon: Daemon, obstacle: str) -> list[Step]:
+    """For a member that does not serve. Between two crashes, systemd shows one as running."""
+
+    def watching(step: Step) -> Step:
+        async def action(site: Site) -> None:
+            found = await daemon.obstacle(site, 30)
+            if found and not (found == daemons.EXITED and await evict_if_damaged(site, daemon)):
+                restart = manager(daemon.host).restart(layout.ETCD)
+                await site.host(daemon.host).run(restart, seconds=daemon.service.stop_seconds + 120)
+                await perform(site, wait(daemon))
+
+        return replace(step, action=action)
+
+    return [watching(step) for step in daemon.revive(obstacle)]
+
+
+async def evict_if_damaged(site: Site, daemon: Daemon) -> bool:
+    """For a member that was just seen to exit. False if its data is not the cause; it fails if no quorum is left."""
+    host = daemon.host
+    damage = await _damage(site, daemon)
+    if damage is None:
+        return False
+    async with site.run.turns["damaged members"].take(last=False):
+        if not await _rest_is_sound(site, daemon, compare=crashes.DIFFERS in damage):
+            site.run.halted = site.run.halted or f"etcd's data on {host.name} is damaged"
+            raise Explained(
+                f"{label(host)}: etcd exits, since its data is damaged or stale: {damage}\n"
+                "No healthy quorum of other members was found to rebuild it from, so its data stays where it is. "
+                f"{membership.recovery(host.name)}"
+            )
+        site.voice.warn(f"{label(host)}: etcd's data is damaged or stale, so it joins anew: {damage}")
+        await perform(site, [reconfigure.evict_damaged(host, "its data is damaged or stale")])
+    return True
+
+
+async def _damage(site: Site, daemon: Daemon) -> str | None:
+    host, crash = daemon.host, None
+
+    async def obstacle() -> str | None:
+        nonlocal crash
+        log = await site.host(host).run(manager(host).log(layout.ETCD, _LOG_LINES))
+        crash = crashes.last(log.decode(errors="replace"))
+        return None if crash else "it has logged no crash"
+
+    # systemd may have started it again already. Under a `root`, nothing does.
+    await until(0 if host.root else _LOG_SECONDS, obstacle)
+    return crash and crashes.damage(crash)
+
+
+async def _rest_is_sound(site: Site, daemon: Daemon, compare: bool) -> bool:
+    """Waits for another member to serve a read, which takes a quorum. With `compare`, the others must also agree."""
+    sound = False
+
+    async def obstacle() -> str | None:
+        nonlocal sound
+        view = await site.fresh()
+        others = [host for host in view.visible(view.enrolled("etcd")) if host.address != daemon.host.address]
+        if sum(view.facts(host).service(layout.ETCD).running for host in others) < membership.quorum(
+            len(view.record.voters)
+        ):
+            return None
+        cluster = await ask(site, view)
+        serving = [host for host in others if host.address in cluster.voters() and cluster.is_up(host.address)]
+        if not serving:
+            return None if site.run.halted else "etcd has no leader"
+        try:
+            await (await api(site, view, serving[0].address)).read()
+            sound = not compare or await corruption.agree(site, view, serving)
+        except SlipwayError as error:
+            return str(error)
+        return None
+
+    await until(_QUORUM_SECONDS, obstacle)
+    return sound
