@@ -33,7 +33,7 @@ _OF_THE_DATA = re.compile(
 )
 _OF_THE_HOST = re.compile(
     "permission denied|read-only file system|no space left|file too large|quota exceeded|too many open files"
-    "|out of memory|cannot allocate memory|already locked",
+    "|out of memory|cannot allocate memory|already locked|operation not permitted",
     re.IGNORECASE,
 )
 

@@ -46,7 +46,8 @@ def revive(daemon: Daemon, obstacle: str) -> list[Step]:
             if found and not (found == daemons.EXITED and await evict_if_damaged(site, daemon)):
                 restart = manager(daemon.host).restart(layout.ETCD)
                 await site.host(daemon.host).run(restart, seconds=daemon.service.stop_seconds + 120)
-                await perform(site, wait(daemon))
+                for waiting in wait(daemon):
+                    await waiting.action(site)
 
         return replace(step, action=action)
 
