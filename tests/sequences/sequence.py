@@ -8,7 +8,7 @@ from tests.soak.run import KILLS, WAYS, Run
 from tests.support.stack import gist
 from tests.support.witness import MANAGER, SCHEDULER
 
-from .edits import EDITS
+from .edits import EDITS, add_members
 from .faults import FAULTS, remember_files
 from .guarantees import DespiteFaults
 from .witnesses import Witnesses
@@ -39,7 +39,9 @@ class Sequence:
         with DespiteFaults(stack, self._acknowledged) as guarantees:
             stack.begin_round(guarantees.excuse)
             if not self.rounds:
-                self._tell("install")
+                if random.random() < 0.5:
+                    add_members(stack, random)
+                self._tell(f"install {', '.join(stack.listed())}")
             for sort, choices, count in (("edit", EDITS, edits), ("fault", FAULTS, faults)):
                 for _ in range(count):
                     self._act(sort, choices, random)
