@@ -65,11 +65,16 @@ def issue(name, *, by=None, ca=True, names=(), days=(-1, 30), key=None, extensio
     issuer = by.certificate.subject if by else subject
     builder = x509.CertificateBuilder(issuer, subject, key.public_key(), x509.random_serial_number(), start, end)
     builder = builder.add_extension(x509.BasicConstraints(ca, None), critical=True)
+    signer = by.private if by else key
+    builder = builder.add_extension(x509.SubjectKeyIdentifier.from_public_key(key.public_key()), critical=False)
+    builder = builder.add_extension(x509.AuthorityKeyIdentifier.from_issuer_public_key(signer.public_key()), False)
+    if ca and not isinstance(extension, x509.KeyUsage):
+        builder = builder.add_extension(x509.KeyUsage(True, *[False] * 4, True, True, False, False), critical=True)
     if names:
         builder = builder.add_extension(x509.SubjectAlternativeName(map(x509.DNSName, names)), critical=False)
     if extension:
         builder = builder.add_extension(extension, critical=True)
-    return Issued(builder.sign(by.private if by else key, hashes.SHA256()), key)
+    return Issued(builder.sign(signer, hashes.SHA256()), key)
 
 
 def everything(base):
