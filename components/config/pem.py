@@ -1,6 +1,5 @@
 """Reads an operator's own certificates and keys, and says what is wrong with them."""
 
-import codecs
 from collections.abc import Iterable
 from datetime import UTC, datetime
 
@@ -9,54 +8,53 @@ from cryptography.exceptions import InvalidSignature, UnsupportedAlgorithm
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import ec, rsa
 
+from . import pem_forms
+
 Key = rsa.RSAPrivateKey | ec.EllipticCurvePrivateKey
 
 _CURVES = (ec.SECP256R1, ec.SECP384R1, ec.SECP521R1)
-
-
-def _unindented(data: bytes) -> bytes:
-    return b"\n".join(filter(None, map(bytes.strip, data.splitlines())))
-
-
-def _why_unreadable(data: bytes, wanted: str, marker: bytes, convert: str) -> ValueError:
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) or b"-\x00-\x00-\x00" in data:
-        return ValueError("is saved as UTF-16; save it as UTF-8")
-    if data[:1] == b"\x30" and data[1:2] >= b"\x74":
-        return ValueError(f"is binary (DER or PKCS #12), not PEM; convert it, for DER with: {convert}")
-    if marker in data:
-        return ValueError(f"holds a {wanted} that is damaged or cut short; copy it again, from BEGIN to END")
-    other = "; are cert and key the right way round?" if b"-----BEGIN" in data else ""
-    return ValueError(f"holds no PEM {wanted}{other}")
-
-
-def load_certificates(data: bytes) -> list[x509.Certificate]:
-    try:
-        certificates = x509.load_pem_x509_certificates(_unindented(data))
-        for certificate in certificates:  # These parts are parsed on first use.
-            _ = certificate.extensions, certificate.subject, certificate.issuer, certificate.public_key()
-        if len(certificates) < data.count(b"BEGIN CERTIFICATE-"):
-            raise ValueError
-    except (ValueError, UnsupportedAlgorithm, x509.InvalidVersion, x509.DuplicateExtension):
-        raise _why_unreadable(data, "certificate", b"BEGIN CERTIFICATE-", "openssl x509 -inform der -in FILE") from None
-    return certificates
+_ENCRYPTED = "is encrypted; decrypt it with `openssl pkey -in FILE`, and store that with `pulumi config set --secret`"
 
 
 def load_key(data: bytes) -> Key:
     if b"OPENSSH PRIVATE KEY" in data:
         raise ValueError("is an OpenSSH key; give the certificate's own key, in PEM")
     if b"BEGIN ENCRYPTED" in data or b"4,ENCRYPTED" in data:
-        raise ValueError(
-            "is encrypted; decrypt it with `openssl pkey -in FILE`, and store that with `pulumi config set --secret`"
-        )
+        raise ValueError(_ENCRYPTED)
     try:
-        key = serialization.load_pem_private_key(_unindented(data), password=None)
-    except (ValueError, TypeError, UnsupportedAlgorithm):
-        raise _why_unreadable(data, "private key", b"PRIVATE KEY-", "openssl pkey -inform der -in FILE") from None
+        if pem_forms.is_der(data):
+            key = serialization.load_der_private_key(data, password=None)
+        else:
+            key = serialization.load_pem_private_key(
+                b"\n".join(filter(None, map(bytes.strip, data.splitlines()))), None
+            )
+    except TypeError:
+        raise ValueError(_ENCRYPTED) from None
+    except (ValueError, UnsupportedAlgorithm):
+        raise pem_forms.why_unreadable(data, "private key") from None
     if isinstance(key, rsa.RSAPrivateKey) and key.key_size >= 2048:
         return key
     if isinstance(key, ec.EllipticCurvePrivateKey) and isinstance(key.curve, _CURVES):
         return key
     raise ValueError("must be RSA of at least 2,048 bits, or EC on P-256, P-384 or P-521")
+
+
+def load_certificates(data: bytes) -> list[x509.Certificate]:
+    try:
+        certificates = pem_forms.certificates(data)
+        for certificate in certificates:  # These parts are parsed on first use.
+            _ = certificate.extensions, certificate.subject, certificate.issuer, certificate.public_key()
+    except (
+        ValueError,
+        UnsupportedAlgorithm,
+        x509.InvalidVersion,
+        x509.DuplicateExtension,
+        x509.UnsupportedGeneralNameType,
+    ):
+        certificates = []
+    if not certificates:
+        raise pem_forms.why_unreadable(data, "certificate")
+    return certificates
 
 
 def _signed_by(certificate: x509.Certificate, issuer: x509.Certificate) -> bool:
