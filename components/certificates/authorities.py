@@ -12,14 +12,15 @@ from ..config import Settings
 from ..core.keyring import Key, Keyring, Kind, asked
 from ..core.view import View
 from . import x509
-from .catalogue import AUTHORITIES, CLUSTER_CA, SERVICE_CA, Authority
+from .catalogue import AUTHORITIES, CLUSTER_CA, ETCD_CA, SERVICE_CA, Authority
 from .x509 import Signer
 
 
-def new_key(kind: Kind, settings: Settings, keyring: Keyring, now: datetime) -> Key:
+def new_key(kind: Kind, settings: Settings, keyring: Keyring, now: datetime, mended: Key | None = None) -> Key:
+    """`mended` is an authority key that the new one replaces at a stroke. etcd runs under it, so its CA is kept."""
     generation = asked(kind, settings).generation
     if kind == "authority":
-        material = _new_authorities(generation, settings, keyring, now)
+        material = _new_authorities(settings, keyring, now, mended)
     elif kind == "serviceAccount":
         key = x509.new_token_key()
         material = {"key": x509.key_pem(key), "public": x509.public_pem(key)}
@@ -28,7 +29,7 @@ def new_key(kind: Kind, settings: Settings, keyring: Keyring, now: datetime) -> 
     return Key(kind=kind, generation=generation, material=material)
 
 
-def _new_authorities(generation: int, settings: Settings, keyring: Keyring, now: datetime) -> dict[str, str]:
+def _new_authorities(settings: Settings, keyring: Keyring, now: datetime, mended: Key | None) -> dict[str, str]:
     own = settings.certificates.authority
     earlier = [key for key in keyring.keys if key.kind == "authority"]
     material: dict[str, str] = {}
@@ -36,12 +37,20 @@ def _new_authorities(generation: int, settings: Settings, keyring: Keyring, now:
         # Distinct names spare clients from telling the generations apart by key id.
         name = f"{authority.common_name}-{len(earlier) + 1}" if earlier else authority.common_name
         new = Signer(own.cert, own.key) if own and authority is CLUSTER_CA else x509.new_authority(name, now)
+        if mended and authority is ETCD_CA:
+            new = signer(mended, authority)
         material |= {f"{authority.name}.crt": new.chain, f"{authority.name}.key": new.key}
         for old in earlier if authority in (CLUSTER_CA, SERVICE_CA) else ():
-            if (theirs := signer(old, authority)).key != new.key:
+            if old.generation and not _share_a_link(theirs := signer(old, authority), new):
                 material[f"{authority.name}.by.{old.id}"] = x509.pem(theirs.cross_sign(new, now))
     ends = (x509.expiry(x509.certificates(material[f"{authority.name}.crt"])[0]) for authority in AUTHORITIES)
     return {**material, "expires": min(ends).isoformat()}
+
+
+def _share_a_link(old: Signer, new: Signer) -> bool:
+    """Whether whoever trusts the old chain already trusts a CA of the new one, and so needs no bridge."""
+    known = [(link.subject, link.public_key()) for link in x509.certificates(old.chain)]
+    return any((link.subject, link.public_key()) in known for link in x509.certificates(new.chain))
 
 
 def signer(key: Key, authority: Authority) -> Signer:
@@ -81,9 +90,30 @@ class Trust:
     @property
     def served_chain(self) -> str:
         """What a server sends after its own certificate, so that a client that trusts any generation accepts it."""
-        above = (c for c in x509.certificates(self.signer.chain) if c.subject != c.issuer)
-        bridges = (self.active.material.get(f"{self.authority.name}.by.{key.id}", "") for key in self.trusted)
-        return x509.pem(*above) + "".join(bridges)
+        older = [key for key in self.trusted if key.id != self.active.id]
+        links, lower = self._below_root(self.active), self.active
+        # OpenSSL takes the first issuer that fits, so one path leads down through every generation in turn.
+        for key in older:
+            if bridge := self._bridge(lower, key):
+                links.append(bridge)
+                if key is not older[-1]:
+                    links += self._below_root(key)
+                lower = key
+        # Go tries every path, so these serve it where a generation in between forbids the long one.
+        return _once([*links, *(self._bridge(self.active, key) for key in older)])
+
+    def _below_root(self, key: Key) -> list[str]:
+        return [x509.pem(c) for c in x509.certificates(signer(key, self.authority).chain) if c.subject != c.issuer]
+
+    def _bridge(self, new: Key, old: Key) -> str:
+        return new.material.get(f"{self.authority.name}.by.{old.id}", "")
+
+
+def fallback(view: View) -> Key | None:
+    """The authority that signed before the active one, if every host still trusts it."""
+    stance = view.record.stances["authority"]
+    earlier = map(view.key, reversed(stance.trusted[: stance.trusted.index(stance.active)]))
+    return next((key for key in earlier if key.generation and key.expires > view.now), None)
 
 
 def _once(texts: Iterable[str]) -> str:

@@ -8,7 +8,8 @@ from dataclasses import dataclass
 from ..config import Endpoint, HostSettings, NamedCertificate, Role
 from ..core import layout
 from ..core.view import View
-from .x509 import Subject
+from . import go_rules
+from .x509 import Subject, certificates
 
 SERVER, CLIENT, BOTH = ("server",), ("client",), ("server", "client")
 ADMINISTRATORS = "kubeadm:cluster-admins"
@@ -40,10 +41,16 @@ def _etcd_names(view: View, host: HostSettings) -> Iterable[str]:
     return host.name, host.address, "localhost", "127.0.0.1", "::1"
 
 
+def _may_sign(view: View, name: str) -> bool:
+    return go_rules.permits(certificates(view.active("authority").material[f"{CLUSTER_CA.name}.crt"])[0], name)
+
+
 def _api_names(view: View, host: HostSettings) -> Iterable[str]:
     settings = view.settings
     masters = {master.address for master in view.enrolled("master") if "balancer" not in master.roles}
-    endpoints = (Endpoint.parse(text).host for text in view.record.endpoints)
+    endpoint, *former = (Endpoint.parse(text).host for text in view.record.endpoints)
+    # An endpoint that the CA may not sign for never served, and would spoil the whole certificate.
+    endpoints = [endpoint, *(name for name in former if _may_sign(view, name))]
     return (
         *(host.name, host.address, str(ipaddress.ip_network(settings.network.services)[1])),
         *("kubernetes", "kubernetes.default", "kubernetes.default.svc"),

@@ -2,13 +2,16 @@
 
 from ..config import HostSettings
 from ..core import layout, placing
+from ..core.keyring import Keyring
 from ..core.resource import HostResource
 from ..core.site import Site
-from ..core.steps import Step, until
+from ..core.steps import Step, script, until
 from ..core.view import View
 from ..errors import SlipwayError
+from ..host import files
 from ..host.https import NoAnswer
 from . import access, catalogue, x509
+from .authorities import fallback
 from .placement import GROUP, certificate, placement
 
 # The API server watches its files, and in any case rereads them every minute.
@@ -21,6 +24,36 @@ class HostCertificates(HostResource):
 
 
 def plan(view: View, host: HostSettings) -> list[Step]:
+    if view.active("authority").generation == 0:
+        return [_leave_withdrawn_authority(view)]
+    return [*_save_keyring(view, host), *_place(view, host)]
+
+
+def _leave_withdrawn_authority(view: View) -> Step:
+    """The Rotation needs working masters, so the way out of a CA that does not work comes before it."""
+    stance, target = view.record.stances["authority"], fallback(view) or view.goal("authority")
+    trusted = tuple(key for key in stance.trusted if view.key(key).generation and key != target.id)
+    mended = stance.model_copy(update={"active": target.id, "trusted": (*trusted, target.id)})
+
+    async def action(site: Site) -> None:
+        await site.save(lambda record: record.but(stances={**record.stances, "authority": mended}))
+
+    text = f"leave the authority that does not work for generation {target.generation}, and issue certificates anew"
+    return Step("leave authority", None, text, action)
+
+
+def _save_keyring(view: View, host: HostSettings) -> list[Step]:
+    """A keyring that can't be taken in whole may hold the last copy of a key."""
+    facts = view.facts(host)
+    if "master" not in host.roles or not facts.has(layout.KEYRING):
+        return []
+    if not Keyring.holds_more(facts.files.content(layout.KEYRING), view.keyring):
+        return []
+    text = f"move {layout.KEYRING} to {files.ASIDE} (it is damaged or another cluster's)"
+    return [script("move keyring aside", host, text, files.move_aside(host, [layout.KEYRING]))]
+
+
+def _place(view: View, host: HostSettings) -> list[Step]:
     facts, wanted = view.facts(host), placement(view, host)
     steps = placing.write(host, facts, wanted.files, GROUP, wanted.causes)
     if steps and not facts.files.holds(GROUP):

@@ -9,6 +9,7 @@ from ..core.keyring import KINDS, Identity, Keyring, asked
 from ..core.resource import Outputs, StateResource
 from ..core.view import View
 from ..errors import Refusal
+from . import proof, withdrawal
 from .authorities import new_key
 
 
@@ -32,11 +33,42 @@ def plan(view: View) -> tuple[Identity, list[str]]:
         raise Refusal([_not_adoptable(view)])
     if len(keyring.keys) > len(view.identity.keyring.keys):
         changes.append(f"take the keys of cluster {view.cluster} from its masters into state")
-    for kind in KINDS:
-        if keyring.wanted(kind, settings) is None:
-            keyring = keyring.union([new_key(kind, settings, keyring, datetime.now(UTC))])
-            changes.append(f"make the {kind} key, generation {asked(kind, settings).generation}")
-    return view.identity.model_copy(update={"keyring": keyring}), changes
+    mended = None
+    if _has_the_keys_in_use(view):
+        if unused := withdrawal.unused(view):
+            keyring = keyring.withdrawing(unused)
+            changes.append("withdraw the keys of a rotation that was refused or taken back")
+        if broken := withdrawal.broken_authority(view):
+            keyring = keyring.withdrawing({broken.id})
+            changes.append(f"withdraw the authority of generation {broken.generation}, which does not work")
+        mended = withdrawal.irreplaceable(_with(view, keyring))
+    missing = [kind for kind in KINDS if keyring.wanted(kind, settings) is None]
+    for kind in missing:
+        keyring = keyring.union([new_key(kind, settings, keyring, datetime.now(UTC), mended)])
+        changes.append(f"make the {kind} key, generation {asked(kind, settings).generation}")
+    after = _with(view, keyring)
+    if found := _unproven(after, "authority" in missing):
+        raise Refusal(found)
+    return after.identity, changes
+
+
+def _with(view: View, keyring: Keyring) -> View:
+    return replace(view, identity=view.identity.model_copy(update={"keyring": keyring}))
+
+
+def _has_the_keys_in_use(view: View) -> bool:
+    """Without them nothing can be judged, and the guard refuses the run."""
+    stances = view.stored.stances.values() if view.stored else ()
+    return bool(stances) and all(view.keyring.get(key) for stance in stances for key in stance.trusted)
+
+
+def _unproven(view: View, is_new: bool) -> list[str]:
+    if view.stored:
+        return proof.findings(view) if _has_the_keys_in_use(view) else []
+    if view.settings.certificates.authority is None:
+        return []
+    # A CA that is in state already may be that of a running cluster, whose hosts don't answer.
+    return list(proof.new_authority(view, view.goal("authority"))) if is_new else proof.findings(view)
 
 
 def _not_adoptable(view: View) -> str:

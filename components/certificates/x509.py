@@ -1,19 +1,27 @@
 """Making and reading certificates and keys."""
 
+import base64
+import hashlib
 import ipaddress
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from functools import cached_property, lru_cache
+from typing import TypeVar
 
 from cryptography import x509
 from cryptography.exceptions import InvalidSignature, UnsupportedAlgorithm
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec, rsa
+from cryptography.hazmat.primitives.asymmetric.types import CertificatePublicKeyTypes
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
-PrivateKey = rsa.RSAPrivateKey | ec.EllipticCurvePrivateKey
+from ..core.material import PrivateKey as PrivateKey
+from ..core.material import certificates as certificates
+from ..core.material import private_key as private_key
+
 Certificate = x509.Certificate
+E = TypeVar("E", bound=x509.ExtensionType)
 
 # Certificates are valid from this long before they are made, for hosts whose clocks are behind.
 BACKDATE = timedelta(minutes=10)
@@ -50,7 +58,9 @@ class Signer:
     def issue(self, subject: Subject, key: PrivateKey, now: datetime, life: timedelta) -> Certificate:
         usage = _usage(digital_signature=True, key_encipherment=isinstance(key, rsa.RSAPrivateKey))
         builder = (
-            _builder(_name(subject.user, subject.groups), key, now, min(now + life, expiry(self.certificate)))
+            _builder(
+                _name(subject.user, subject.groups), key.public_key(), now, min(now + life, expiry(self.certificate))
+            )
             .add_extension(x509.BasicConstraints(ca=False, path_length=None), critical=True)
             .add_extension(usage, critical=True)
             .add_extension(x509.ExtendedKeyUsage([_USES[use] for use in subject.uses]), critical=False)
@@ -61,10 +71,14 @@ class Signer:
         return self._sign(builder)
 
     def cross_sign(self, other: "Signer", now: datetime) -> Certificate:
-        """Lets whoever trusts only this authority accept what the other signs."""
-        theirs = other.certificate
-        builder = _builder(theirs.subject, _load(other.key), now, expiry(theirs), _key_id(theirs))
-        return self._sign(_as_authority(builder))
+        """A bridge: it lets whoever trusts only this authority accept the other's servers.
+
+        It stands in for the top of the other's chain, since OpenSSL follows one path and never tries a second.
+        It is for servers alone, or every client under that root could log in with it.
+        """
+        top = certificates(other.chain)[-1]
+        builder = _as_authority(_builder(top.subject, top.public_key(), now, expiry(other.certificate), _key_id(top)))
+        return self._sign(builder.add_extension(x509.ExtendedKeyUsage([_USES["server"]]), critical=False))
 
     def revocations(self, serials: Iterable[int], now: datetime) -> bytes:
         builder = x509.CertificateRevocationListBuilder(
@@ -75,7 +89,12 @@ class Signer:
         return builder.sign(_load(self.key), hashes.SHA256()).public_bytes(serialization.Encoding.DER)
 
     def signed(self, certificate: Certificate) -> bool:
-        return _is_issued_by(certificate, self.certificate)
+        """OpenSSL goes by key ids too, and a CA that is issued anew for the same key may have another."""
+        if not is_issued_by(certificate, self.certificate):
+            return False
+        named = extension(certificate, x509.AuthorityKeyIdentifier)
+        own = extension(self.certificate, x509.SubjectKeyIdentifier)
+        return not (named and own) or named.key_identifier in (None, own.digest)
 
     def _sign(self, builder: x509.CertificateBuilder) -> Certificate:
         issuer = x509.AuthorityKeyIdentifier.from_issuer_subject_key_identifier(_key_id(self.certificate))
@@ -94,7 +113,9 @@ def new_token_key() -> PrivateKey:
 
 def new_authority(name: str, now: datetime) -> Signer:
     key = new_key()
-    builder = _as_authority(_builder(_name(name), key, now, now + _AUTHORITY_LIFE)).issuer_name(_name(name))
+    builder = _as_authority(_builder(_name(name), key.public_key(), now, now + _AUTHORITY_LIFE)).issuer_name(
+        _name(name)
+    )
     return Signer(pem(builder.sign(key, hashes.SHA256())), key_pem(key))
 
 
@@ -116,23 +137,18 @@ def public_pem(key: PrivateKey) -> str:
     return key.public_key().public_bytes(_PEM, serialization.PublicFormat.SubjectPublicKeyInfo).decode()
 
 
-@lru_cache(maxsize=512)
-def certificates(text: bytes | str | None) -> Sequence[Certificate]:
-    """Empty if the text holds none."""
-    try:
-        return x509.load_pem_x509_certificates(text.encode() if isinstance(text, str) else text or b"")
-    except ValueError:
-        return []
+def token_key_id(key: str) -> str:
+    """The `kid` in the header of the tokens that Kubernetes signs with this key."""
+    public = (
+        _load(key)
+        .public_key()
+        .public_bytes(serialization.Encoding.DER, serialization.PublicFormat.SubjectPublicKeyInfo)
+    )
+    return base64.urlsafe_b64encode(hashlib.sha256(public).digest()).decode().rstrip("=")
 
 
-@lru_cache(maxsize=512)
-def private_key(text: bytes | str | None) -> PrivateKey | None:
-    data = text.encode() if isinstance(text, str) else text or b""
-    try:
-        key = serialization.load_pem_private_key(data, None)
-    except (ValueError, TypeError, UnsupportedAlgorithm):
-        return None
-    return key if isinstance(key, PrivateKey) else None
+def extension(certificate: Certificate, kind: type[E]) -> E | None:
+    return next((one.value for one in certificate.extensions if isinstance(one.value, kind)), None)
 
 
 def revoked(data: bytes | None) -> set[int] | None:
@@ -161,10 +177,10 @@ def subject_of(certificate: Certificate) -> Subject:
 
 
 @lru_cache(maxsize=512)
-def _is_issued_by(certificate: Certificate, issuer: Certificate) -> bool:
+def is_issued_by(certificate: Certificate, issuer: Certificate) -> bool:
     try:
         certificate.verify_directly_issued_by(issuer)
-    except (ValueError, TypeError, InvalidSignature):
+    except (ValueError, TypeError, InvalidSignature, UnsupportedAlgorithm):
         return False
     return True
 
@@ -195,16 +211,20 @@ def _key_id(certificate: Certificate) -> x509.SubjectKeyIdentifier:
 
 
 def _builder(
-    name: x509.Name, key: PrivateKey, now: datetime, end: datetime, key_id: x509.SubjectKeyIdentifier | None = None
+    name: x509.Name,
+    key: CertificatePublicKeyTypes,
+    now: datetime,
+    end: datetime,
+    key_id: x509.SubjectKeyIdentifier | None = None,
 ) -> x509.CertificateBuilder:
     return (
         x509.CertificateBuilder()
         .subject_name(name)
-        .public_key(key.public_key())
+        .public_key(key)
         .serial_number(x509.random_serial_number())
         .not_valid_before(min(now, end) - BACKDATE)
         .not_valid_after(end)
-        .add_extension(key_id or x509.SubjectKeyIdentifier.from_public_key(key.public_key()), critical=False)
+        .add_extension(key_id or x509.SubjectKeyIdentifier.from_public_key(key), critical=False)
     )
 
 

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from datetime import datetime
 from functools import cached_property
 from typing import Literal, Self
@@ -18,7 +18,10 @@ KINDS: tuple[Kind, ...] = ("authority", "serviceAccount", "encryption")
 
 
 class Key(Part):
-    """One generation of one kind. Generation 0 is an encryption key that came with another cluster's backup."""
+    """One generation of one kind.
+
+    Generation 0 is never switched to: it is a withdrawn key, or an encryption key from another cluster's backup.
+    """
 
     kind: Kind
     generation: int
@@ -33,10 +36,34 @@ class Key(Part):
     def id(self) -> str:
         return hashlib.sha256(json.dumps(self.material, sort_keys=True).encode()).hexdigest()[:16]
 
+    @property
+    def is_whole(self) -> bool:
+        from .material import is_whole  # It loads cryptography, which is slow.
+
+        return self.generation >= 0 and is_whole(self.kind, self.material)
+
 
 class Keyring(Document):
     cluster: str
     keys: tuple[Key, ...] = ()
+
+    @classmethod
+    def load(cls, text: bytes | str | None) -> Self | None:
+        """Leaves out each key whose material is damaged. None if that leaves none."""
+        found = super().load(text)
+        whole = tuple(key for key in found.keys if key.is_whole) if found else ()
+        return found.model_copy(update={"keys": whole}) if found and whole else None
+
+    @classmethod
+    def holds_more(cls, text: bytes | None, kept: "Keyring") -> bool:
+        """Whether a keyring file may hold a key that `kept` lacks: it is unreadable, damaged or another cluster's."""
+        found = super().load(text)
+        return not (found and found.cluster == kept.cluster and all(kept.get(key.id) for key in found.keys))
+
+    def withdrawing(self, ids: Collection[str]) -> Self:
+        """These keys stay, since one may be a last copy, but no generation is theirs any more."""
+        keys = [key.model_copy(update={"generation": 0}) if key.id in ids else key for key in self.keys]
+        return self.model_copy(update={"keys": ()}).union(keys)
 
     def union(self, keys: Iterable[Key]) -> Self:
         by_id = {key.id: key for key in (*keys, *self.keys)}

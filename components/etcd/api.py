@@ -16,6 +16,8 @@ from ..errors import SlipwayError
 from ..host import https
 
 _SLOW_SECONDS = 1800
+# A value may take 1.5 MiB, and a page is held whole.
+_PAGE = 40
 
 
 class Rejected(SlipwayError):
@@ -108,6 +110,20 @@ class Etcd:
     async def read(self) -> None:
         """Succeeds only with a quorum, on a voter that has caught up. Unlike /health, an alarm does not fail it."""
         await self.call("kv/range", {"key": base64.b64encode(b"health").decode()}, seconds=3)
+
+    async def pages(self, prefix: bytes) -> AsyncIterator[list[tuple[bytes, bytes]]]:
+        """The keys with this prefix, and their values. Each page is current, so a compaction can't end the listing."""
+        start, end = prefix, prefix[:-1] + bytes([prefix[-1] + 1])
+        while True:
+            bounds = {"key": base64.b64encode(start).decode(), "range_end": base64.b64encode(end).decode()}
+            answer = await self.call("kv/range", {**bounds, "limit": _PAGE}, seconds=60)
+            page = [
+                (base64.b64decode(kv["key"]), base64.b64decode(kv.get("value", ""))) for kv in answer.get("kvs", ())
+            ]
+            yield page
+            if not answer.get("more"):
+                return
+            start = page[-1][0] + b"\0"
 
     async def add_learner(self, address: str) -> None:
         await self.call("cluster/member/add", {"peerURLs": [layout.peer_url(address)], "isLearner": True})

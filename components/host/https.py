@@ -7,8 +7,9 @@ import json
 import os
 import socket
 import ssl
+import tempfile
 from collections.abc import AsyncIterator, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any
 
@@ -38,6 +39,34 @@ def tls(trust: str, certificate: str, key: str) -> ssl.SSLContext:
     with contextlib.ExitStack() as stack:
         context.load_cert_chain(*(_as_path(text, stack) for text in (certificate, key)))
     return context
+
+
+def trial_server(chain: str, key: str) -> ssl.SSLContext:
+    """A server's side for `handshake`. It sends any chain, however weak, and leaves the verdict to the client."""
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.set_ciphers("DEFAULT:@SECLEVEL=0")
+    # A chain is public, and may be too long for a pipe.
+    with tempfile.NamedTemporaryFile("w") as file, contextlib.ExitStack() as stack:
+        file.write(chain)
+        file.flush()
+        context.load_cert_chain(file.name, _as_path(key, stack))
+    return context
+
+
+def handshake(client: ssl.SSLContext, server: ssl.SSLContext, name: str) -> str | None:
+    """Why the client would not accept the server under this name. It happens in memory."""
+    to_client, to_server = ssl.MemoryBIO(), ssl.MemoryBIO()
+    asking = client.wrap_bio(to_client, to_server, server_hostname=name)
+    serving = server.wrap_bio(to_server, to_client, server_side=True)
+    while True:
+        try:
+            asking.do_handshake()
+            return None
+        except ssl.SSLWantReadError:
+            with contextlib.suppress(ssl.SSLWantReadError):
+                serving.do_handshake()
+        except ssl.SSLError as error:
+            return str(getattr(error, "verify_message", None) or error.reason)
 
 
 def _as_path(text: str, stack: contextlib.ExitStack) -> str:
@@ -77,15 +106,64 @@ class Client:
     def _send(
         self, method: str, path: str, body: object, seconds: float, headers: Mapping[str, str]
     ) -> tuple[http.client.HTTPResponse, bytes]:
-        connection = http.client.HTTPConnection(self.server_name)
-        plain = socket.create_connection(self.route, seconds)
-        plain.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        connection = self._connect(seconds)
         # The response holds the socket open until it is closed itself.
-        with plain, self.context.wrap_socket(plain, server_hostname=self.server_name) as connection.sock:
-            certificate = connection.sock.getpeercert(binary_form=True) or b""
-            text = None if body is None else json.dumps(body)
-            connection.request(method, path, text, {**headers, "Connection": "close"})
-            return connection.getresponse(), certificate
+        with connection.sock:
+            return _ask(connection, method, path, body, {**headers, "Connection": "close"})
+
+    def _connect(self, seconds: float) -> http.client.HTTPConnection:
+        connection = http.client.HTTPConnection(self.server_name)
+        # Left to itself, it would connect again without TLS.
+        connection.auto_open = 0
+        with socket.create_connection(self.route, seconds) as plain:
+            plain.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            connection.sock = self.context.wrap_socket(plain, server_hostname=self.server_name)
+        return connection
+
+    @contextlib.contextmanager
+    def kept_alive(self) -> Iterator["Client"]:
+        """A client that uses its connections again, for thousands of requests in a row."""
+        client = _KeptAlive(self.route, self.server_name, self.context)
+        try:
+            yield client
+        finally:
+            for connection in client.idle:
+                connection.close()
+
+
+@dataclass(frozen=True)
+class _KeptAlive(Client):
+    idle: list[http.client.HTTPConnection] = field(default_factory=list)
+
+    async def request(
+        self, method: str, path: str, body: object = None, seconds: float = 5, content_type: str = "application/json"
+    ) -> Reply:
+        def exchange() -> Reply:
+            try:
+                connection = self.idle.pop()
+                connection.sock.settimeout(seconds)
+            except IndexError:
+                connection = self._connect(seconds)
+            with contextlib.ExitStack() as closing:
+                closing.callback(connection.close)
+                response, certificate = _ask(connection, method, path, body, {"Content-Type": content_type})
+                reply = Reply(response.status, response.read(), certificate)
+                if not response.will_close:
+                    closing.pop_all()
+                    self.idle.append(connection)
+                return reply
+
+        with _explained():
+            return await asyncio.to_thread(exchange)
+
+
+def _ask(
+    connection: http.client.HTTPConnection, method: str, path: str, body: object, headers: Mapping[str, str]
+) -> tuple[http.client.HTTPResponse, bytes]:
+    assert isinstance(connection.sock, ssl.SSLSocket)
+    certificate = connection.sock.getpeercert(binary_form=True) or b""
+    connection.request(method, path, None if body is None else json.dumps(body), headers)
+    return connection.getresponse(), certificate
 
 
 @contextlib.contextmanager

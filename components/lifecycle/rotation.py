@@ -6,6 +6,7 @@ moves the record one stage on, and then runs those same plans. So a killed pass 
 
 from collections.abc import Mapping
 
+from ..certificates import proof
 from ..certificates.hosts import HostCertificates
 from ..core.keyring import KINDS, Kind, asked
 from ..core.record import Stance
@@ -16,16 +17,23 @@ from ..core.view import View
 from ..errors import Refusal
 from ..etcd.member import Member
 from ..host.host import label
-from ..masters import secrets
 from ..masters.master import Master
 from ..workers import pool
+from . import reencryption, retirement
 
 Stances = Mapping[Kind, Stance]
 
 
 class Rotation(Resource):
     async def plan(self) -> list[Step]:
-        return plan(await self.site.view(*self.site.settings.with_role("master", "etcd")))
+        view = await self.site.view(*self.site.settings.with_role("master", "etcd"))
+        if found := proof.findings(view):
+            raise Refusal(found)
+        steps = plan(view)
+        # Later, a refusal would stand in the way of every repair, and the rewrite checks for itself.
+        if view.goal("encryption") != view.active("encryption") and (lack := await reencryption.no_room(self.site)):
+            raise Refusal([f"slipway:rotate.encryption: {lack}"])
+        return steps
 
 
 def plan(view: View) -> list[Step]:
@@ -89,8 +97,12 @@ class _Pass:
 
     async def __call__(self, site: Site) -> None:
         await _converge_all(site)
+        view = await site.fresh()
         if self._rewrite:
-            await secrets.rewrite(site)
+            await reencryption.vacate(
+                site, set(view.record.stances["encryption"].trusted) - {view.active("encryption").id}
+            )
+        await retirement.check(site, view, self._stances)
         await site.save(lambda record: record.but(stances=self._stances))
         await _converge_all(site)
 

@@ -1,34 +1,37 @@
-"""Rewrites every Secret, so that all are stored under the key that is active now."""
+"""Asks the API server about Secrets, and has it store one anew."""
 
-from typing import Any
+import json
+import re
+from contextlib import suppress
 from urllib.parse import quote
 
-from ..core.site import Site, together
 from . import api
 
-_PAGE = 20
-# It was deleted, or written by someone else, and so under the new key as well.
-_OVERTAKEN = (404, 409)
 
+async def rewrite(server: api.Api, namespace: str, name: str) -> str | None:
+    """Stores a Secret under the active key. Returns the API's objection and the way past it, if there is one.
 
-async def rewrite(site: Site) -> None:
-    server, token, done = await api.connect(site), "", 0
-    while True:
-        page = await server.call("GET", f"/api/v1/secrets?limit={_PAGE}&continue={quote(token)}")
-        await together(_put(server, secret) for secret in page["items"])
-        done += len(page["items"])
-        site.voice.progress(f"rewrote {done} Secrets")
-        if not (token := page["metadata"].get("continue")):
-            return
-
-
-async def _put(server: api.Api, secret: dict[str, Any]) -> None:
-    """An update that changes nothing still writes, if the API server read the object with an older key."""
-    name, namespace = secret["metadata"]["name"], secret["metadata"]["namespace"]
+    A patch that changes nothing still writes, if the API server read the object with an older key.
+    """
+    path = f"/api/v1/namespaces/{quote(namespace)}/secrets/{quote(name)}"
     try:
-        await server.call(
-            "PUT", f"/api/v1/namespaces/{namespace}/secrets/{name}", {**secret, "apiVersion": "v1", "kind": "Secret"}
-        )
+        await server.call("PATCH", path, {}, "application/merge-patch+json")
     except api.Rejected as error:
-        if error.status not in _OVERTAKEN:
-            raise
+        if error.status == 404 and await server.get(f"/api/v1/namespaces/{quote(namespace)}") is None:
+            return f"its namespace is gone. Make it again: kubectl create namespace {namespace}"
+        if "webhook" in error.text:
+            return f"{_message(error)}. Mend that webhook, or exempt the Secret from it."
+        return f"{_message(error)}. Let the Secret be updated, or delete it."
+    return None
+
+
+def _message(error: api.Rejected) -> str:
+    """The body is a Status, which may be cut short."""
+    if found := re.search(r'"message":\s*"((?:[^"\\]|\\.)*)', error.text):
+        with suppress(ValueError):
+            return " ".join(json.loads(f'"{found[1]}"').split()).rstrip(".")
+    return f"the API server answered {error.status}"
+
+
+async def exist(server: api.Api) -> bool:
+    return bool((await server.call("GET", "/api/v1/secrets?limit=1"))["items"])

@@ -1,0 +1,63 @@
+"""Which keys of the keyring must never be switched to. Pure.
+
+A rotation's key is in state before the run can be refused. If it waited there until its generation was asked for
+again, someone who has left in between might know it. So a key lasts only as long as its rotation is under way.
+"""
+
+from ..core import layout
+from ..core.facts import Facts
+from ..core.keyring import Key
+from ..core.view import View
+from . import catalogue, proof
+from .authorities import fallback
+
+
+def unused(view: View) -> set[str]:
+    """The ids of the keys from rotations that were refused or taken back."""
+    return {key.id for key in view.keyring.keys if _is_unused(view, key)}
+
+
+def _is_unused(view: View, key: Key) -> bool:
+    assert view.stored
+    stance = view.stored.stances[key.kind]
+    active = view.key(stance.active)
+    if key.generation == 0 or key.id == active.id or key.generation < active.generation:
+        return False
+    if key.id not in stance.trusted:
+        # The record may be stale, so the masters' own files must agree.
+        return bool(view.visible(view.settings.with_role("master"))) and not _is_on_a_master(view, key)
+    wanted = view.keyring.wanted(key.kind, view.settings, stance.trusted)
+    return 0 < active.generation < key.generation and key != wanted
+
+
+def _is_on_a_master(view: View, key: Key) -> bool:
+    path, part = {
+        "authority": (catalogue.crt(catalogue.FRONT_PROXY_CA.name), f"{catalogue.FRONT_PROXY_CA.name}.crt"),
+        "serviceAccount": (catalogue.TOKEN_PUBLIC_KEYS, "public"),
+        "encryption": (layout.ENCRYPTION, "secret"),
+    }[key.kind]
+    files = (facts.files.content(path) for facts in view.seen.values() if isinstance(facts, Facts))
+    return any(key.material[part].encode() in content for content in files if content)
+
+
+def broken_authority(view: View) -> Key | None:
+    """The active authority, if the cluster can't work under it and the settings no longer ask for it."""
+    active, settings = _recorded(view), view.settings
+    if active.expires < view.now:
+        return None
+    still_fits = view.keyring.wanted("authority", settings, [active.id]) == active
+    # Without one to go back to, it takes more than removing the setting to give up every credential.
+    given_up = not still_fits or (settings.certificates.authority is None and fallback(view) is not None)
+    return active if active.generation and given_up and proof.breakage(view) else None
+
+
+def irreplaceable(view: View) -> Key | None:
+    """The active authority, if it is withdrawn and there is no earlier one to go back to."""
+    active = _recorded(view)
+    return active if active.generation == 0 and active.expires > view.now and fallback(view) is None else None
+
+
+def _recorded(view: View) -> Key:
+    """`View.active` needs the successor of an expired authority, which is yet to be made."""
+    assert view.stored
+    return view.key(view.stored.stances["authority"].active)

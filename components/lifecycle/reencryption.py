@@ -1,0 +1,183 @@
+"""Moves Secrets off old encryption keys. What is under which key is read from etcd, never taken from the API."""
+
+import posixpath
+import re
+from collections.abc import AsyncIterator, Collection
+from dataclasses import dataclass, field
+
+from ..backup import space
+from ..config import Settings
+from ..core import flags, layout
+from ..core.site import Site, together
+from ..core.steps import Step
+from ..core.view import View
+from ..errors import SlipwayError
+from ..etcd import observe
+from ..etcd.api import Etcd
+from ..host.host import label
+from ..host.system import MIB
+from ..masters import api, secrets
+
+_ENVELOPE = re.compile(rb"k8s:enc:secretbox:v1:(\w+):")
+# etcd's pages are never quite full, so a value takes more room than its size.
+_OVERHEAD = 1.5
+_NAMED = 10
+# Past this many objections the cause is a common one, and each may take a webhook's whole timeout.
+_MOST_OBJECTIONS = 50
+
+
+@dataclass(frozen=True)
+class Stored:
+    """One Secret as etcd holds it. `key` is the id of its encryption key."""
+
+    namespace: str
+    name: str
+    key: str | None
+    size: int
+
+
+@dataclass
+class Census:
+    """How many Secrets etcd holds, and which of them are under the keys that were asked about."""
+
+    total: int = 0
+    count: int = 0
+    size: int = 0
+    keys: set[str | None] = field(default_factory=set)
+    first: list[Stored] = field(default_factory=list)
+
+
+def prefix(settings: Settings) -> str:
+    chosen = next(reversed(flags.values(settings.flags.apiserver.get("etcd-prefix"))), "/registry")
+    return posixpath.normpath("/" + f"{chosen}/secrets".lstrip("/")) + "/"
+
+
+async def _pages(etcd: Etcd, settings: Settings) -> AsyncIterator[list[Stored]]:
+    start = prefix(settings).encode()
+
+    def stored(path: bytes, value: bytes) -> Stored:
+        namespace, _, name = path.removeprefix(start).decode(errors="replace").partition("/")
+        envelope = _ENVELOPE.match(value)
+        return Stored(namespace, name, envelope[1].decode() if envelope else None, len(path) + len(value))
+
+    async for page in etcd.pages(start):
+        yield [stored(path, value) for path, value in page]
+
+
+async def census(etcd: Etcd, settings: Settings, keys: Collection[str]) -> Census:
+    found = Census()
+    async for page in _pages(etcd, settings):
+        under = [secret for secret in page if secret.key in keys]
+        found.total += len(page)
+        found.count += len(under)
+        found.size += sum(secret.size for secret in under)
+        found.keys |= {secret.key for secret in under}
+        found.first = [*found.first, *under][:_NAMED]
+    return found
+
+
+async def _leader(site: Site) -> Etcd | None:
+    view, cluster = await observe.observe(site)
+    return await observe.api(site, view, cluster.voters()[0]) if cluster.leader and cluster.voters() else None
+
+
+async def vacate(site: Site, keys: Collection[str]) -> None:
+    """Returns only once etcd shows no Secret under these keys. Every API server must write with another by now."""
+    server, etcd = await api.connect(site), await _leader(site)
+    if etcd is None:
+        raise SlipwayError("etcd has no leader, so its Secrets can't be looked at. Run again.")
+    with server.client.kept_alive() as to_api, etcd.client.kept_alive() as to_etcd:
+        await _vacate(site, api.Api(to_api), Etcd(to_etcd), keys)
+
+
+async def _vacate(site: Site, server: api.Api, etcd: Etcd, keys: Collection[str]) -> None:
+    found = await census(etcd, site.settings, keys)
+    if not found.total and await secrets.exist(server):
+        raise SlipwayError(
+            f"the API has Secrets, but etcd has none under {prefix(site.settings)}, so nothing shows which key they "
+            "are under. The old key stays. Look at slipway:flags.apiserver for a flag that stores them elsewhere."
+        )
+    if not found.count:
+        return
+    if lack := _lack_of_room(*await observe.observe(site), found.size):
+        raise SlipwayError(lack)
+    objections = await _rewrite(site, server, etcd, keys, found.count)
+    if (left := await census(etcd, site.settings, keys)).count:
+        raise SlipwayError(_left_over(left, objections))
+
+
+async def _rewrite(site: Site, server: api.Api, etcd: Etcd, keys: Collection[str], count: int) -> dict[Stored, str]:
+    objections: dict[Stored, str] = {}
+    done = 0
+    async for page in _pages(etcd, site.settings):
+        due = [secret for secret in page if secret.key in keys]
+        answers = await together(secrets.rewrite(server, secret.namespace, secret.name) for secret in due)
+        objections |= {secret: answer for secret, answer in zip(due, answers, strict=True) if answer}
+        done += len(due)
+        if due:
+            site.voice.progress(f"rewrote {done - len(objections)} of {count} Secrets")
+        if len(objections) >= _MOST_OBJECTIONS or site.run.halted:
+            break
+    return objections
+
+
+def _left_over(left: Census, objections: dict[Stored, str]) -> str:
+    lines = [f"etcd still holds {left.count} of {left.total} Secrets under an old key, so that key stays."]
+    for secret in left.first:
+        lines.append(f"  {secret.namespace}/{secret.name}: {objections.get(secret, 'it has not been stored anew.')}")
+    if left.count > len(left.first):
+        lines.append(f"  and {left.count - len(left.first)} more")
+    return "\n".join([*lines, "Every Secret can still be read. Mend these, and run again."])
+
+
+async def no_room(site: Site) -> str | None:
+    """Why etcd can't take a second copy of every Secret. None too if it is down, and can't tell."""
+    view, cluster = await observe.observe(site)
+    everything = max((status.size_in_use or status.size for status in cluster.statuses.values()), default=0)
+    # Mostly there is room for a copy of the whole database, and the Secrets need not be read.
+    if not _lack_of_room(view, cluster, everything) or not (etcd := await _leader(site)):
+        return None
+    found = await census(etcd, site.settings, view.record.stances["encryption"].trusted)
+    return _lack_of_room(view, cluster, found.size)
+
+
+def _lack_of_room(view: View, cluster: observe.Cluster, size: int) -> str | None:
+    """etcd keeps each old value until its history is compacted, and takes no write at all once it is full."""
+    needed, quota = int(size * _OVERHEAD), space.quota(view.settings)
+    need = f"rewriting the Secrets needs {needed / MIB:.1f} MiB in etcd"
+    for host in view.visible(view.settings.with_role("etcd")):
+        if (status := cluster.statuses.get(host.address)) is None:
+            continue
+        after = max(status.size, (status.size_in_use or status.size) + needed)
+        if quota and after >= quota:
+            return (
+                f"{need}, and {label(host)} would then take {after / MIB:.1f} MiB of a quota of {quota / MIB:.1f} MiB. "
+                "Run slipway defrag, or raise slipway:flags.etcd.quota-backend-bytes."
+            )
+        if space.NO_SPACE in status.alarms:
+            return f"{need}, which has raised the alarm {space.NO_SPACE}. Run slipway defrag."
+        if (free := view.facts(host).system.disks[layout.DATA].free) < after - status.size:
+            return f"{need}, and {label(host)} has {free / MIB:.1f} MiB free in {layout.DATA}. Free some space there."
+    return None
+
+
+async def rescue(site: Site) -> list[Step]:
+    """Trusts a retired key again if Secrets are under it, since no API server becomes ready without it.
+
+    It must come before the masters' resources. The Rotation then rewrites those Secrets and retires the key anew.
+    """
+    view = await site.known()
+    if view.stored is None:
+        return []
+    stance = view.record.stances["encryption"]
+    retired = {key.id for key in view.keyring.keys if key.kind == "encryption"} - set(stance.trusted)
+    if not retired or await api.any_ready(site, view) or not (etcd := await _leader(site)):
+        return []
+    found = await census(etcd, site.settings, retired)
+    mended = stance.model_copy(update={"trusted": (*sorted(retired & found.keys), *stance.trusted), "unsettled": True})
+
+    async def action(site: Site) -> None:
+        await site.save(lambda record: record.but(stances={**record.stances, "encryption": mended}))
+
+    text = f"trust a retired encryption key again, since etcd holds {found.count} of {found.total} Secrets under it"
+    return [Step("trust key again", None, text, action)] if found.count else []

@@ -1,0 +1,106 @@
+"""What must be seen before a key is no longer trusted: that nothing of the cluster's own still rests on it."""
+
+import base64
+import json
+import ssl
+from collections.abc import Mapping
+from urllib.parse import quote
+
+from ..certificates import access, catalogue, placement, x509
+from ..certificates.authorities import Trust
+from ..config import HostSettings
+from ..core import layout
+from ..core.keyring import KINDS, Key, Kind
+from ..core.record import Stance
+from ..core.site import Site, together
+from ..core.view import View
+from ..errors import SlipwayError
+from ..host import https
+from ..host.host import label
+from ..masters import api
+from . import reencryption
+
+_TOKEN_SECRETS = "/api/v1/secrets?fieldSelector=type%3Dkubernetes.io/service-account-token&limit=200"
+_NAMED = 10
+
+
+async def check(site: Site, view: View, stances: Mapping[Kind, Stance]) -> None:
+    """Fails unless the keys that these stances leave out can go."""
+    going = {kind: [key for key in view.trusted(kind) if key.id not in stances[kind].trusted] for kind in KINDS}
+    if going["encryption"]:
+        await reencryption.vacate(site, {key.id for key in going["encryption"]})
+    found: list[str] = []
+    if going["authority"]:
+        hosts = view.settings.with_role("master", "etcd", "worker")
+        found += [line for lines in await together(_certificates(site, view, host) for host in hosts) for line in lines]
+    if going["serviceAccount"]:
+        found += filter(None, await together(_signer(site, view, host) for host in view.settings.with_role("master")))
+    if found:
+        raise SlipwayError("\n".join(["the old key stays, since this still rests on it:", *found, "Run again."]))
+    if going["serviceAccount"]:
+        await _name_stored_tokens(site, going["serviceAccount"])
+
+
+async def _certificates(site: Site, view: View, host: HostSettings) -> list[str]:
+    """A line for each certificate, on the host's disk or served by it, that the active authority did not sign."""
+    if not view.sees(host):
+        return [f"{label(host)}: it is down"]
+    held = {leaf.path: (leaf.authority, placement.certificate(view, host, leaf)) for leaf in catalogue.leaves(host)}
+    if "master" in host.roles:
+        served = await _served(await access.api_server(site, view, host), "/livez/ping")
+        held[f"what {layout.API_SERVER} serves"] = catalogue.CLUSTER_CA, served
+    if "etcd" in host.roles:
+        served = await _served(await access.etcd(site, view, host), "/version")
+        held[f"what {layout.ETCD} serves"] = catalogue.ETCD_CA, served
+    if "worker" in host.roles:
+        # Only now, so that a cluster without workers does not pay for loading them.
+        from ..workers import machine, paths
+
+        seen = await machine.observe(site, host)
+        held |= {
+            pair: (catalogue.CLUSTER_CA, seen.certificate(pair)) for pair in (paths.CLIENT_PAIR, paths.SERVING_PAIR)
+        }
+    return [
+        f"{label(host)}: {what} is not from the new authority"
+        for what, (authority, certificate) in held.items()
+        if certificate and not Trust.of(view, authority).signer.signed(certificate)
+    ]
+
+
+async def _served(client: https.Client, path: str) -> x509.Certificate:
+    return x509.certificates(ssl.DER_cert_to_PEM_cert((await client.request("GET", path, seconds=30)).certificate))[0]
+
+
+async def _signer(site: Site, view: View, host: HostSettings) -> str | None:
+    """Has a master issue a short token, to see which key signs it. Without service accounts there are no tokens."""
+    server = api.Api(await access.api_server(site, view, host))
+    for account in (await server.call("GET", "/api/v1/namespaces/kube-system/serviceaccounts?limit=1"))["items"]:
+        path = f"/api/v1/namespaces/kube-system/serviceaccounts/{quote(account['metadata']['name'])}/token"
+        # No server takes a token for this audience.
+        issued = await server.call("POST", path, {"spec": {"audiences": ["slipway.invalid"], "expirationSeconds": 600}})
+        if _key_id(issued["status"]["token"].encode()) != x509.token_key_id(
+            view.active("serviceAccount").material["key"]
+        ):
+            return f"{label(host)}: {layout.API_SERVER} does not sign tokens with the new key"
+    return None
+
+
+async def _name_stored_tokens(site: Site, going: list[Key]) -> None:
+    """These are the operator's, and to end them is what a retirement is for."""
+    old = {x509.token_key_id(key.material["key"]) for key in going}
+    found = await (await api.connect(site)).call("GET", _TOKEN_SECRETS)
+    names = [
+        f"{secret['metadata']['namespace']}/{secret['metadata']['name']}"
+        for secret in found["items"]
+        if _key_id(base64.b64decode(secret.get("data", {}).get("token", ""))) in old
+    ]
+    if names:
+        more = " and others" if names[_NAMED:] or found["metadata"].get("continue") else ""
+        site.voice.warn(f"The tokens in these Secrets end now; recreate them: {', '.join(names[:_NAMED])}{more}")
+
+
+def _key_id(token: bytes) -> str | None:
+    try:
+        return str(json.loads(base64.urlsafe_b64decode(token.partition(b".")[0] + b"=="))["kid"])
+    except (ValueError, KeyError, TypeError):
+        return None
