@@ -29,7 +29,6 @@ _MAY_BE_CRITICAL = (
     ExtensionOID.POLICY_MAPPINGS,
     ExtensionOID.INHIBIT_ANY_POLICY,
 )
-# With one of these, Go can't even read the certificate, and its programs reject the whole file.
 _NEVER_CRITICAL = (
     ExtensionOID.SUBJECT_KEY_IDENTIFIER,
     ExtensionOID.AUTHORITY_KEY_IDENTIFIER,
@@ -43,23 +42,30 @@ _CONSTRAINABLE = (asn1.DNSName, asn1.IPAddress, asn1.RFC822Name, asn1.UniformRes
 
 def objection(chain: Sequence[Certificate], trusted: Sequence[Certificate], use: str, now: datetime) -> str | None:
     """Why Go would reject the first certificate of a chain, for the use "server" or "client"."""
-    for certificate in (*chain, *trusted):
-        if certificate.serial_number < 0:
-            return f"{_named(certificate)} has a negative serial number"
-        key = certificate.public_key()
-        if isinstance(key, ec.EllipticCurvePublicKey) and not isinstance(key.curve, _CURVES):
-            return f"{_named(certificate)} has a key on the curve {key.curve.name}"
-        for one in certificate.extensions:
-            if one.critical and one.oid in _NEVER_CRITICAL:
-                return f"{_named(certificate)} marks the extension {one.oid.dotted_string} as critical"
+    if unreadable := next(filter(None, map(_why_unreadable, chain)), None):
+        return unreadable
+    # A trusted certificate that Go can't read is passed over.
+    skipped = {anchor: why for anchor in trusted if (why := _why_unreadable(anchor))}
     faults = []
-    for path in _paths([chain[0]], chain[1:], trusted):
+    for path in _paths([chain[0]], chain[1:], [anchor for anchor in trusted if anchor not in skipped]):
         if (fault := next(_faults(path, use, now), None)) is None:
             return None
         faults.append(fault)
     # Our library may not follow a weak signature either, and then finds no path.
-    faults += [f"{_named(link)} {_WEAK}" for link in chain if _is_weakly_signed(link)]
-    return faults[0] if faults else "no chain leads to a trusted authority"
+    weak = [f"{_named(link)} {_WEAK}" for link in chain if _is_weakly_signed(link)]
+    return [*faults, *skipped.values(), *weak, "no chain leads to a trusted authority"][0]
+
+
+def _why_unreadable(certificate: Certificate) -> str | None:
+    key = certificate.public_key()
+    if certificate.serial_number < 0:
+        return f"{_named(certificate)} has a negative serial number"
+    if isinstance(key, ec.EllipticCurvePublicKey) and not isinstance(key.curve, _CURVES):
+        return f"{_named(certificate)} has a key on the curve {key.curve.name}"
+    for one in certificate.extensions:
+        if one.critical and one.oid in _NEVER_CRITICAL:
+            return f"{_named(certificate)} marks the extension {one.oid.dotted_string} as critical"
+    return None
 
 
 def _is_weakly_signed(certificate: Certificate) -> bool:

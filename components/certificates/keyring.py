@@ -40,7 +40,7 @@ def plan(view: View) -> tuple[Identity, list[str]]:
             changes.append("withdraw the keys of a rotation that was refused or taken back")
         if broken := withdrawal.broken_authority(view):
             keyring = keyring.withdrawing({broken.id})
-            changes.append(f"withdraw the authority of generation {broken.generation}, which does not work")
+            changes.append(f"withdraw authority {broken.generation}, which does not work, and all that it signed")
         mended = withdrawal.irreplaceable(_with(view, keyring))
     missing = [kind for kind in KINDS if keyring.wanted(kind, settings) is None]
     for kind in missing:

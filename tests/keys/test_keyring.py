@@ -91,6 +91,7 @@ def test_a_key_with_a_damaged_part_is_left_out(text, damage):
             assert found is None or found.keys == whole.keys[:index] + whole.keys[index + 1 :], part
 
 
+@pytest.mark.servers
 def test_no_changed_byte_crashes_a_rotation(text):
     chance = random.Random(1)
     for _ in range(15):

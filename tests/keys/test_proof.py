@@ -8,6 +8,9 @@ from tests.keys import shapes
 from tests.keys.paper import Paper, host
 from tests.keys.shapes import BAD, BREAKS, GOOD, NARROW, ROOMY, SUCCESSIONS, below_root, ca
 
+# Each proof is dozens of TLS handshakes, with a server in memory.
+pytestmark = pytest.mark.servers
+
 
 def refusal(paper):
     with pytest.raises(Refusal) as refused:
