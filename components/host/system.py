@@ -5,6 +5,7 @@ import re
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from ..config import HostSettings
 from .host import lines, quoted, show
@@ -34,6 +35,7 @@ class System:
     systemd: bool = False
     addresses: frozenset[str] = frozenset()
     interfaces: frozenset[str] = frozenset()
+    # The networks that need no gateway, each with its interface.
     routes: tuple[tuple[str, str], ...] = ()
     listeners: frozenset[tuple[str, int]] = frozenset()
     tools: Mapping[str, str] = field(default_factory=dict)
@@ -54,10 +56,15 @@ class System:
         return any(p == port and (address is None or a in (address, "0.0.0.0", "::")) for a, p in self.listeners)
 
     def interface_for(self, address: str) -> str | None:
+        """The interface on whose own segment the address is."""
         ip = ipaddress.ip_address(address)
+        return next((name for network, name in self._segments if ip in network), None)
+
+    @cached_property
+    def _segments(self) -> list[tuple[ipaddress.IPv4Network | ipaddress.IPv6Network, str]]:
+        """The routes but the default, the most specific first."""
         networks = [(ipaddress.ip_network(network, strict=False), name) for network, name in self.routes]
-        matches = [(network.prefixlen, name) for network, name in networks if network.prefixlen and ip in network]
-        return max(matches)[1] if matches else None
+        return sorted((one for one in networks if one[0].prefixlen), key=lambda one: (one[0].prefixlen, one[1]))[::-1]
 
 
 KERNEL_FILES = _BOOT, _IPV4, _IPV6, _INTERFACES, _ROUTES, _MOUNTS = (
@@ -105,6 +112,7 @@ def parse(host: HostSettings, said: Mapping[str, str], asked: float, answered: f
     """`asked` and `answered` are our clock before and after; the host's is skewed by what lies outside."""
     clock = int(said["clock"])
     ipv6 = [(str(ipaddress.IPv6Address(int(row[0], 16))), row) for row in _rows(said[_IPV6])]
+    on_link = [row for row in _rows(said[_ROUTES])[1:] if not int(row[2], 16)]
     user = re.match(r"uid=(\d+)\S* gid=(\d+)", said["user"])
     mounts = {_unescape(row[1]): frozenset(row[3].split(",")) for row in _rows(said[_MOUNTS])}
     unfinished = {row[0] for row in _rows(said["packages"]) if row[-1] in _UNFINISHED}
@@ -118,7 +126,7 @@ def parse(host: HostSettings, said: Mapping[str, str], asked: float, answered: f
         addresses=frozenset(re.findall(r"(\S+)\n\s+/32 host LOCAL", said[_IPV4])) | {address for address, _ in ipv6},
         interfaces=frozenset(re.findall(r"(?m)^ *(\S+):", said[_INTERFACES])),
         routes=(
-            *((f"{_address(row[1])}/{_address(row[7])}", row[0]) for row in _rows(said[_ROUTES])[1:]),
+            *((f"{_address(row[1])}/{_address(row[7])}", row[0]) for row in on_link),
             *((f"{address}/{int(row[2], 16)}", row[5]) for address, row in ipv6),
         ),
         listeners=listeners(said["listeners"]),
