@@ -2,17 +2,19 @@
 
 from collections.abc import Iterable
 
+NOTHING_CHANGED = "Nothing was changed."
+
 
 class SlipwayError(Exception):
     """Says which setting or host, what was found, and what to do."""
 
 
 class Refusal(SlipwayError):
-    """Findings that stop a run before it changes anything."""
+    """Findings that stop a run. If steps have run by then, `core/ending.py` rewords the last line."""
 
     def __init__(self, findings: Iterable[str]) -> None:
         self.findings = tuple(findings)
-        super().__init__("\n".join([*self.findings, "Nothing was changed."]))
+        super().__init__("\n".join([*self.findings, NOTHING_CHANGED]))
 
 
 class Unreachable(SlipwayError):

@@ -72,7 +72,8 @@ def founding(view: View, backup: Backup) -> Founding:
     if recorded and recorded.open and (recorded.snapshot, recorded.founders) == (backup.digest, founders):
         return recorded
     token = staging.token(view.now, secrets.token_hex(8))
-    return Founding(token=token, founders=founders, version=str(versions.wanted_etcd(view)), snapshot=backup.digest)
+    etcd, kubernetes = str(versions.wanted_etcd(view)), str(view.settings.kubernetes)
+    return Founding(token=token, founders=founders, version=etcd, kubernetes=kubernetes, snapshot=backup.digest)
 
 
 def findings(view: View, backup: Backup) -> list[str]:

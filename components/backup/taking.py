@@ -9,6 +9,7 @@ from ..core.ready import running_version
 from ..core.site import Site
 from ..core.view import View
 from ..errors import SlipwayError
+from ..etcd import seats
 from ..etcd.data import MEMBER
 from ..etcd.observe import Cluster, api
 from ..host.host import quoted
@@ -24,6 +25,13 @@ def source(cluster: Cluster) -> str | None:
     """The voter to ask: a follower, to spare the leader; without a quorum, the one that got furthest."""
     up = [address for address in cluster.voters() if cluster.is_up(address)]
     return up[-1] if up else max(cluster.voters(), key=lambda a: cluster.statuses[a].applied, default=None)
+
+
+def has_database(view: View, host: HostSettings) -> bool:
+    """Whether a host's files can be copied as a backup. The database may be whole where the log is damaged or gone."""
+    if not view.is_ours(host) or not (facts := view.facts(host)).has(MEMBER):
+        return False
+    return seats.has_current_data(view, host) or not (facts.data and facts.data.cluster)
 
 
 def database_size(cluster: Cluster) -> int:

@@ -35,13 +35,18 @@ def backup(
 
 async def _write(stack: "Stack", site: "Site", file: Path, offline: str | None) -> str:
     from ..backup import taking
-    from ..etcd import seats
+    from ..core import layout
     from ..etcd.observe import ask
+    from ..lifecycle import ownership
     from .session import installed
 
     view = await installed(stack, site)
     cluster = await ask(site, view)
-    holders = {host.name: host for host in view.enrolled("etcd") if seats.has_current_data(view, host)}
+    for finding in ownership.newer_files(view):
+        site.voice.warn(finding)
+    if view.newest_copy is None:
+        site.voice.warn(f"No host's {layout.RECORD} can be read, so the backup's copy is rebuilt from the hosts.")
+    holders = {host.name: host for host in view.enrolled("etcd") if taking.has_database(view, host)}
     choice = f"one of {', '.join(holders)}" if holders else "a host that has etcd's data, and none that answers has"
     if offline is not None:
         if offline not in holders:

@@ -4,11 +4,13 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from typing import TypeVar
 
+from ..core import ending
 from ..core.fleet import Fleet
 from ..core.site import Run, Site
 from ..core.view import View
-from ..errors import Refusal
+from ..errors import Refusal, SlipwayError
 from ..lifecycle import ownership
+from ..workspace.layout import short_name
 from .dialogue import Terminal, confirm
 from .stack import Stack
 
@@ -19,9 +21,11 @@ def work(stack: Stack, command: str, job: Callable[[Site], Awaitable[T]]) -> T:
     """Runs `job` on the stack's cluster. Its connections, and any locks that it took, end with it."""
 
     async def run() -> T:
-        shared = Run(Fleet(), f"slipway {command} on stack {stack.name}", stack.leads)
+        shared = Run(Fleet(), f"slipway {command} on stack {stack.name}", stack.leads, short_name(stack.name))
         try:
             return await job(Site(stack.settings, stack.identity, shared, Terminal()))
+        except SlipwayError as error:
+            raise ending.truthful(error, shared.begun) from None
         finally:
             await shared.unlock()
             await shared.fleet.close()
@@ -42,14 +46,16 @@ def require_installed(stack: Stack, view: View) -> None:
         raise Refusal(ownership.findings(view, stack.known) or [absent])
 
 
-async def take_charge(stack: Stack, site: Site, action: str, yes: bool) -> View:
+async def take_charge(stack: Stack, site: Site, action: str, yes: bool, majority: bool = True) -> View:
     """How a change to a running cluster begins: it must be this stack's, the operator agrees, and it is locked."""
     await confirm(stack, str(_owned(await installed(stack, site)).endpoint), action, yes)
-    await site.lock(await site.view())
+    await site.lock(await site.view(), majority)
     return _owned(await site.view())
 
 
 def _owned(view: View) -> View:
+    if found := ownership.newer_files(view):
+        raise Refusal(found)
     if ownership.taken_over(view):
         raise Refusal(
             [f"Cluster {view.cluster} belongs to another stack, so this one may not change it. Use that one."]

@@ -4,9 +4,11 @@ import time
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from typing import TypeVar
 
 from ..config import HostSettings, Settings
 from ..host import system
+from ..host.files import NOTICE
 from ..host.host import Host, quoted
 from ..host.services import ServiceState, manager
 from ..host.services.model import started_path
@@ -14,9 +16,12 @@ from ..host.survey import Glob, Listing, Query, survey
 from . import layout
 from .keyring import Keyring
 from .record import Marker, Record
+from .stored import Document, NewerFormat
 
 _ALL_SERVICES = tuple(name for names in layout.SERVICES.values() for name in names)
 _WAL_METADATA = 1
+_DOCUMENTS: dict[str, type[Document]] = {layout.MARKER: Marker, layout.RECORD: Record, layout.KEYRING: Keyring}
+D = TypeVar("D", bound=Document)
 
 
 @dataclass(frozen=True)
@@ -46,11 +51,34 @@ class Facts:
 
     @cached_property
     def record(self) -> Record | None:
-        return Record.load(self.files.content(layout.RECORD))
+        return _readable(Record, self.files.content(layout.RECORD))
 
     @cached_property
     def keyring(self) -> Keyring | None:
-        return Keyring.load(self.files.content(layout.KEYRING))
+        return _readable(Keyring, self.files.content(layout.KEYRING))
+
+    @cached_property
+    def newer(self) -> dict[str, str]:
+        """By path, what is said of each of our files that a later release wrote."""
+        found = {}
+        for path, read in ((layout.MARKER, self.marker), (layout.RECORD, self.record), (layout.KEYRING, self.keyring)):
+            try:
+                if read is None:
+                    _DOCUMENTS[path].load(self.files.content(path))
+            except NewerFormat as error:
+                found[path] = str(error)
+        return found
+
+    @property
+    def cluster(self) -> str | None:
+        """The cluster that this host's marker names or, failing that, its record or its keyring."""
+        document = self.marker or self.record or self.keyring
+        return document.cluster if document else None
+
+    def defines(self, host: HostSettings, service: str) -> bool:
+        """Whether Slipway has defined or started this service here, as opposed to a package with a unit of its name."""
+        definition = self.files.content(manager(host).definition_path(service)) or b""
+        return NOTICE.encode() in definition or self.service(service).version is not None
 
     def service(self, name: str) -> ServiceState:
         return self.services.get(name, ServiceState())
@@ -116,10 +144,18 @@ async def observe(host: Host, asked: Query) -> Facts:
         files=found,
         system=system.parse(host.settings, found.probes, before, time.time()),
         services={name: _state(host.settings, found, name) for name in _ALL_SERVICES},
-        marker=Marker.load(found.content(layout.MARKER)),
+        marker=_readable(Marker, found.content(layout.MARKER)),
         data=read_log_head(bytes.fromhex(found.probes["data"])),
         staged=read_log_head(bytes.fromhex(found.probes["staged"])),
     )
+
+
+def _readable(kind: type[D], content: bytes | None) -> D | None:
+    """Reads a document if this release can. Commands that change hosts refuse over `Facts.newer` first."""
+    try:
+        return kind.load(content)
+    except NewerFormat:
+        return None
 
 
 def _state(host: HostSettings, found: Listing, name: str) -> ServiceState:

@@ -1,6 +1,6 @@
 """Where things are on a host: kubeadm's paths and ports, and Slipway's own beside them."""
 
-from ..config import Endpoint, HostSettings, network
+from ..config import Endpoint, HostSettings, Role, network
 from ..host import survey
 
 KUBERNETES = "/etc/kubernetes"
@@ -38,13 +38,16 @@ HAPROXY = "slipway-haproxy"
 KEEPALIVED = "slipway-keepalived"
 
 # In the order in which they are stopped.
-SERVICES = {
+SERVICES: dict[Role, tuple[str, ...]] = {
     # Which other services a worker has depends on the settings; its slice looks after them.
     "worker": (KUBELET,),
     "balancer": (KEEPALIVED, HAPROXY),
     "master": (SCHEDULER, CONTROLLER_MANAGER, API_SERVER),
     "etcd": (ETCD,),
 }
+
+# The network settings that can't change once installed.
+FIXED_NETWORK = {"services", "pods", "dns_domain"}
 
 API_PORT = network.API_PORT
 CLIENT_PORT = 2379

@@ -1,12 +1,18 @@
 """What the hosts remember, so that any run can go on from any other."""
 
 import hashlib
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
-from ..config import HostSettings
+from pydantic import AfterValidator, field_validator
+
+from ..config import Endpoint, Version
 from . import layout
-from .keyring import Kind
+from .keyring import KINDS, Kind
+from .recorded_host import Address, RecordedHost
 from .stored import Document, Part
+
+_VersionText = Annotated[str, AfterValidator(lambda text: str(Version.parse(text)))]
+_EndpointText = Annotated[str, AfterValidator(lambda text: str(Endpoint.parse(text)))]
 
 
 class Marker(Document):
@@ -14,7 +20,7 @@ class Marker(Document):
 
     cluster: str
     owner: str
-    address: str
+    address: Address
 
 
 class Stance(Part):
@@ -32,13 +38,19 @@ class Founding(Part):
 
     token: str
     founders: tuple[str, ...]
-    version: str
+    # The versions of etcd and of Kubernetes that every member, and every master, has run on this data.
+    version: _VersionText
+    kubernetes: _VersionText | None = None
     snapshot: str | None = None
     open: bool = True
+    # The id as it was read from the members' data, in a record that had to be rebuilt.
+    etcd_id: int | None = None
 
     @property
     def cluster_id(self) -> int:
         """The id that etcd derives from its founders' peer URLs and the token."""
+        if self.etcd_id is not None:
+            return self.etcd_id
         members = sorted(_hash64((layout.peer_url(address) + self.token).encode()) for address in self.founders)
         return _hash64(b"".join(member.to_bytes(8) for member in members))
 
@@ -54,11 +66,15 @@ class Record(Document):
     owner: str
     serial: int = 0
     former_owners: tuple[str, ...] = ()
+    # The name of the owning stack, for as long as its file has the `adopt` line.
+    adopting_stack: str | None = None
     # Every host that may have something of ours, with every role that it may still have.
-    roster: tuple[HostSettings, ...] = ()
+    roster: tuple[RecordedHost, ...] = ()
+    # How many hosts of each role the last accepted stack file listed.
+    size: dict[str, int] = {}  # noqa: RUF012
     network: dict[str, str]
     # The endpoint, and then earlier ones that certificates must still name.
-    endpoints: tuple[str, ...]
+    endpoints: tuple[_EndpointText, ...]
     stances: dict[Kind, Stance]
     founding: Founding | None = None
     # etcd's voters at the last change to them, for when no member is there to ask.
@@ -74,8 +90,15 @@ class Record(Document):
     pinned_flags: dict[str, tuple[str, ...]] | None = None
     destroying: bool = False
 
+    @field_validator("stances")
+    @classmethod
+    def _complete(cls, stances: dict[Kind, Stance]) -> dict[Kind, Stance]:
+        if len(stances) != len(KINDS) or any(stance.active not in stance.trusted for stance in stances.values()):
+            raise ValueError("each kind of key needs an active key that is trusted")
+        return stances
+
     def but(self, **changes: Any) -> Self:
         return self.model_copy(update=changes)
 
     def says_the_same(self, other: "Record | None") -> bool:
-        return other is not None and other.but(serial=self.serial) == self
+        return other is not None and other.but(serial=self.serial).model_dump() == self.model_dump()

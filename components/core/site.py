@@ -12,15 +12,15 @@ from datetime import UTC, datetime
 from typing import Any, TypeVar
 
 from ..config import HostSettings, Settings
-from ..errors import Refusal, SlipwayError, Unreachable
+from ..errors import SlipwayError, Unreachable
 from ..host import files
-from ..host.host import Host, label
-from ..host.lock import Lock, Locked
+from ..host.host import Host
 from ..provider.model import Voice
 from . import layout
 from .facts import Facts
 from .fleet import Fleet
 from .keyring import Identity
+from .locking import ClusterLock
 from .record import Record
 from .turns import Turns
 from .view import View
@@ -34,8 +34,9 @@ class Run:
 
     fleet: Fleet
     title: str = "a run"
-    # Where else to look for the record, when no listed host has it.
+    # The hosts that the stack's state knows from the last run. The record may be on them alone, or may lack them.
     leads: tuple[HostSettings, ...] = ()
+    stack: str | None = None
     saved: Record | None = None
     latest: View | None = None
     # Once set, no further step begins.
@@ -43,8 +44,9 @@ class Run:
     # What failed on single hosts, and did not stop the others. The run ends by saying it.
     unfinished: list[str] = field(default_factory=list)
     turns: defaultdict[str, Turns] = field(default_factory=lambda: defaultdict(Turns))
-    locks: dict[str, Lock] = field(default_factory=dict)
-    locking: asyncio.Lock = field(default_factory=asyncio.Lock)
+    lock: ClusterLock = field(default_factory=ClusterLock)
+    # For each step that has begun, the name of its host.
+    begun: list[str | None] = field(default_factory=list)
     memos: dict[str, asyncio.Future[Any]] = field(default_factory=dict)
     began: datetime = field(default_factory=lambda: datetime.now(UTC))
 
@@ -54,8 +56,7 @@ class Run:
         return f"{self.title} by {user}@{socket.gethostname()}, process {os.getpid()}, since {self.began:%F %T} UTC"
 
     async def unlock(self) -> None:
-        await asyncio.gather(*(lock.release() for lock in self.locks.values()))
-        self.locks.clear()
+        await self.lock.release()
 
 
 @dataclass(frozen=True)
@@ -79,12 +80,12 @@ class Site:
 
     async def _view(self, current: Callable[[HostSettings], bool]) -> View:
         blank = View(self.settings, self.identity, {}, datetime.now(UTC))
-        view = await self._widened(blank, self.settings.hosts, current)
-        if view.stored is None:
-            view = await self._widened(view, self.run.leads, current)
+        listed = {host.address for host in self.settings.hosts}
+        hosts = (*self.settings.hosts, *(host for host in self.run.leads if host.address not in listed))
+        view = await self._widened(blank, hosts, current)
         # A host on the roster may have a newer record, with more hosts.
-        while view.stored and any(host.address not in view.seen for host in view.stored.roster):
-            view = await self._widened(view, view.stored.roster, current)
+        while unseen := [host for host in view.recorded_hosts if host.address not in view.seen]:
+            view = await self._widened(view, unseen, current)
         # What plans derive from a view is kept with it.
         if not (self.run.latest and view.repeats(self.run.latest)):
             self.run.latest = view
@@ -96,7 +97,8 @@ class Site:
         new = [host for host in hosts if host.address not in view.seen]
         looks = {h.address: self.run.fleet.look(h, self.settings, current(h)) for h in new}
         seen = {address: await look for address, look in looks.items()}
-        return View(self.settings, self.identity, {**view.seen, **seen}, datetime.now(UTC), self.run.saved)
+        run, now = self.run, datetime.now(UTC)
+        return View(self.settings, self.identity, {**view.seen, **seen}, now, run.saved, run.leads, run.stack)
 
     async def facts(self, host: HostSettings) -> Facts:
         facts = await self.run.fleet.look(host, self.settings, current=True)
@@ -122,41 +124,31 @@ class Site:
         self.changed(hosts)
         return await self.view(*hosts)
 
-    async def lock(self, view: View) -> None:
-        """Takes the lock on each control-plane host that answers, unless it is held already."""
-        async with self.run.locking:
-            hosts = [host for host in view.enrolled("master", "etcd") if view.sees(host)]
-            hosts = [host for host in hosts if host.address in view.listed or view.is_ours(host)]
-            self.run.locks = {address: lock for address, lock in self.run.locks.items() if lock.held}
-            wanted = [host for host in hosts if host.address not in self.run.locks]
-            # One first, so that two runs that begin together don't each get some.
-            await together(self._lock(host) for host in wanted[:1])
-            await together(self._lock(host) for host in wanted[1:])
-            if wanted:
-                self.changed(view.record.roster)
+    async def lock(self, view: View, majority: bool = False) -> None:
+        """Locks each control-plane host that answers. With `majority`, those must include most of etcd's."""
+        self.run.lock.needs_majority |= majority
+        await self.run.lock.take(self, view)
 
     async def relock(self) -> None:
-        """A lock goes with a cut connection."""
-        if not self.run.locks or not all(lock.held for lock in self.run.locks.values()):
+        """Takes the lock again if it has lapsed, as it does with a cut connection."""
+        if not self.run.lock.is_whole:
             await self.lock(await self.view())
-
-    async def _lock(self, host: HostSettings) -> None:
-        try:
-            self.run.locks[host.address] = await Lock.take(self.host(host), self.run.holder)
-        except Locked as holder:
-            raise Refusal(
-                [f"{label(host)}: this cluster is being changed by {holder}. Wait for it; the lock ends when it does."]
-            ) from None
-        except Unreachable:
-            # A host that is down can't be changed by any other run either.
-            pass
 
     async def save(self, change: Callable[[Record], Record], view: View | None = None) -> None:
         """Changes the record, on every control-plane host that answers, or that did in `view`."""
+        await self.relock()
         view = view or await self.view()
+        await self._write(change(view.stored or view.record), view)
+
+    async def enrol(self) -> None:
+        """Enters the stack file in the record. Only the Claim does."""
+        await self.relock()
+        view = await self.view()
+        await self._write(view.record, view)
+
+    async def _write(self, record: Record, view: View) -> None:
         # The clock keeps it ahead of a record that a long-lost host brings back.
-        serial = max(view.record.serial + 1, time.time_ns() // 1_000_000)
-        self.run.saved = record = change(view.record).but(serial=serial)
+        self.run.saved = record = record.but(serial=max(record.serial + 1, time.time_ns() // 1_000_000))
         keepers = [host for host in record.roster if layout.is_control_plane(host) and view.is_ours(host)]
         file = files.File(layout.RECORD, record.dump())
         try:

@@ -11,6 +11,7 @@ from itertools import takewhile
 from ..config import HostSettings
 from ..errors import Refusal, SlipwayError, Unreachable
 from ..host.host import label
+from .locking import LockLapsed
 from .site import Halted, Site, together
 from .turns import Turn
 
@@ -44,6 +45,8 @@ class Step:
         if site.run.halted:
             raise Halted(f"{self.host.name + ': ' if self.host else ''}left as it is, since {site.run.halted}.")
         site.voice.progress(self.lines()[0])
+        if not self.parts:
+            site.run.begun.append(self.host.name if self.host else None)
         try:
             await self.action(site)
         except Unreachable as error:
@@ -86,12 +89,11 @@ def side_by_side(plans: Iterable[Sequence[Step]]) -> list[Step]:
         return [step for plan in busy for step in plan]
 
     async def action(site: Site) -> None:
-        room = asyncio.Semaphore(_HOSTS_AT_ONCE)
+        room, lapses = asyncio.Semaphore(_HOSTS_AT_ONCE), site.run.lock.lapses
 
         async def one(plan: Sequence[Step]) -> None:
             async with room:
-                for step in plan:
-                    await step.perform(site)
+                await _in_order(site, plan, lapses)
 
         await together(map(one, busy))
 
@@ -109,7 +111,10 @@ async def converge(site: Site, plan: Callable[[], Awaitable[Sequence[Step]]]) ->
     async with contextlib.AsyncExitStack() as held:
         try:
             has_turn, lost = False, None
-            while steps := await plan():
+            while True:
+                lapses = site.run.lock.lapses
+                if not (steps := await plan()):
+                    return
                 if (turn := steps[0].turn) and not has_turn:
                     site.voice.progress("waiting for its turn")
                     await held.enter_async_context(site.run.turns[turn.queue].take(turn.last))
@@ -122,6 +127,7 @@ async def converge(site: Site, plan: Callable[[], Awaitable[Sequence[Step]]]) ->
                     raise SlipwayError(f"{lines[0]}: this is still to do after {_ATTEMPTS} attempts. {why}")
                 try:
                     lost = None
+                    await _still_locked(site, lapses)
                     await perform(site, steps if has_turn else list(takewhile(lambda step: not step.turn, steps)))
                 except Unreachable as error:
                     lost = str(error)
@@ -131,10 +137,21 @@ async def converge(site: Site, plan: Callable[[], Awaitable[Sequence[Step]]]) ->
 
 
 async def perform(site: Site, steps: Sequence[Step]) -> None:
-    """Once, in order, under the lock."""
+    """Performs the steps once, in order, under the lock."""
+    await _in_order(site, steps, site.run.lock.lapses)
+
+
+async def _in_order(site: Site, steps: Sequence[Step], lapses: int) -> None:
     for step in steps:
-        await site.relock()
+        await _still_locked(site, lapses)
         await step.perform(site)
+
+
+async def _still_locked(site: Site, lapses: int) -> None:
+    """Holds the lock, and gives up a plan that was made before it last lapsed."""
+    await site.relock()
+    if site.run.lock.lapses != lapses:
+        raise LockLapsed("the cluster's lock was lost for a moment, so the plan was given up. Run again.")
 
 
 async def until(seconds: float, obstacle: Callable[[], Awaitable[str | None]]) -> str | None:

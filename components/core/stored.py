@@ -3,10 +3,14 @@
 import json
 from typing import ClassVar, Self
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict
 from pydantic.alias_generators import to_camel
 
 from ..errors import SlipwayError
+
+
+class NewerFormat(SlipwayError):
+    """A later release of Slipway wrote this document."""
 
 
 class Part(BaseModel):
@@ -29,14 +33,14 @@ class Document(Part):
 
     @classmethod
     def load(cls, text: bytes | str | None) -> Self | None:
-        """None if there is no such document, or it is damaged."""
+        """Reads a document. Returns None if there is none or it is damaged, and raises NewerFormat for a later one."""
         try:
             fields = json.loads(text or "")
             if fields["format"] > cls.FORMAT:
-                raise SlipwayError(
+                raise NewerFormat(
                     f"its {cls.__name__.lower()} has format {fields['format']}, from a newer Slipway; "
                     f"this one reads up to {cls.FORMAT}. Upgrade Slipway."
                 )
             return cls.model_validate(fields)
-        except (ValueError, KeyError, TypeError, ValidationError):
+        except (ValueError, KeyError, TypeError, RecursionError):
             return None

@@ -3,17 +3,52 @@
 from ..config import Role, Version
 from . import layout
 from .ready import running_version
+from .record import Founding
 from .view import View
 
-# The etcd that kubeadm installs with each minor version of Kubernetes.
-_PAIRING = {30: "3.5.15", 31: "3.5.15", 32: "3.5.16", 33: "3.5.21", 34: "3.6.5", 35: "3.6.6", 36: "3.6.8", 37: "3.7.0"}
+# For each minor version of Kubernetes, the newest patch of the line of etcd that kubeadm pairs with it.
+_PAIRING = {**dict.fromkeys(range(30, 34), "3.5.37"), **dict.fromkeys(range(34, 37), "3.6.18"), 37: "3.7.5"}
 _NEWEST_ON_CONDA_FORGE = "3.4.16"
+# Stands for a host's name where only the record knows a version.
+DATA = "the cluster's data"
 
 
 def running(view: View, role: Role, service: str) -> dict[str, Version]:
-    """By host name."""
-    hosts = (host for host in view.enrolled(role) if view.is_ours(host))
-    return {host.name: version for host in hosts if (version := running_version(view.facts(host), service))}
+    """By host name, what runs or last ran. Where no host can tell, it is what the data has seen, under `DATA`."""
+    floor, found = recorded(view, service), {}
+    for host in filter(view.is_ours, view.enrolled(role)):
+        facts = view.facts(host)
+        if version := running_version(facts, service):
+            # What a stopped service last ran is a file's word, and the file may be stale.
+            stale = floor and not facts.service(service).running and version.minor < floor.minor
+            found[host.name] = floor if floor and stale else version
+    return found or ({DATA: floor} if floor else {})
+
+
+def recorded(view: View, service: str) -> Version | None:
+    """The version of etcd, or of the API server, that every host has run on the cluster's present data."""
+    founding = view.record.founding
+    if founding is None or founding.open:
+        return None
+    text = founding.version if service == layout.ETCD else founding.kubernetes
+    return Version.parse(text) if text else None
+
+
+def reached(view: View) -> Founding | None:
+    """The record's founding, with the versions that every host has reached by now. No minor version goes back."""
+
+    def now(role: Role, service: str) -> str | None:
+        before, oldest = recorded(view, service), min(running(view, role, service).values(), default=None)
+        if oldest is None:
+            return None
+        return str(before if before and before.minor > oldest.minor else oldest)
+
+    founding = view.record.founding
+    if founding is None or founding.open:
+        return founding
+    return founding.model_copy(
+        update={"version": now("etcd", layout.ETCD), "kubernetes": now("master", layout.API_SERVER)}
+    )
 
 
 def wanted_etcd(view: View) -> Version:

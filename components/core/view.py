@@ -8,13 +8,13 @@ from functools import cached_property
 
 from ..config import Endpoint, HostSettings, Role, Settings
 from ..errors import Refusal
-from . import layout
+from . import evidence, layout, recovery
 from .facts import Blind, Facts
 from .keyring import KINDS, Identity, Key, Keyring, Kind, asked
 from .record import Record, Stance
 
-# The network settings that can't change once installed.
-FIXED = {"services", "pods", "dns_domain"}
+# The roles of which a protected cluster loses no hosts unasked.
+COUNTED: tuple[Role, ...] = ("master", "etcd", "worker")
 _MOMENT = timedelta(seconds=2)
 
 
@@ -26,6 +26,9 @@ class View:
     now: datetime
     # What this run itself wrote, which facts from earlier in the run don't show.
     saved: Record | None = None
+    # The hosts that the stack's state knows from the last run.
+    leads: tuple[HostSettings, ...] = ()
+    stack: str | None = None
 
     @property
     def cluster(self) -> str:
@@ -35,7 +38,7 @@ class View:
         """Whether both come of the very same looks, and at nearly the same time."""
         if abs(self.now - other.now) > _MOMENT or list(self.seen) != list(other.seen):
             return False
-        mine, theirs = ((view.settings, view.identity, view.saved, *view.seen.values()) for view in (self, other))
+        mine, theirs = ((v.settings, v.identity, v.saved, v.leads, *v.seen.values()) for v in (self, other))
         return all(map(operator.is_, mine, theirs))
 
     def sees(self, host: HostSettings) -> bool:
@@ -50,19 +53,32 @@ class View:
         return [host for host in hosts if self.sees(host)]
 
     def is_ours(self, host: HostSettings) -> bool:
-        """Whether it was seen, and is marked as this cluster's host at that address."""
-        marker = self.facts(host).marker if self.sees(host) else None
-        return marker is not None and (marker.cluster, marker.address) == (self.cluster, host.address)
+        """Whether the host was seen, and is this cluster's at that address: by its marker, or else by its files."""
+        if not self.sees(host):
+            return False
+        facts = self.facts(host)
+        if facts.marker and facts.marker.cluster == self.cluster:
+            return facts.marker.address == host.address
+        if host.address not in self.enrolled_addresses:
+            return False
+        if evidence.holds_authority(facts, self.keyring, self.settings):
+            return True
+        return facts.cluster in (None, self.cluster) and evidence.has_slipway_files(host, facts)
+
+    @cached_property
+    def enrolled_addresses(self) -> frozenset[str]:
+        """The hosts that an earlier run took into the cluster."""
+        return frozenset(host.address for host in (self.stored.roster if self.stored else self.leads))
 
     def in_maintenance(self, host: HostSettings) -> bool:
         return self.stored is not None and host.address in self.stored.maintenance
 
     def without_maintenance(self) -> "View":
-        """As if the hosts in maintenance were down."""
+        """The view with the hosts in maintenance counted as down. One that has left the list is cleared like any."""
         away = {
             host.address: Blind(f"it is in maintenance, until: slipway maintenance end {host.name}", down=True)
             for host in (self.stored.roster if self.stored else ())
-            if self.in_maintenance(host)
+            if self.in_maintenance(host) and host.address in self.listed
         }
         return replace(self, seen={**self.seen, **away}, saved=self.stored) if away else self
 
@@ -82,11 +98,23 @@ class View:
         )
 
     @cached_property
-    def stored(self) -> Record | None:
-        """The newest record on any host."""
-        records = (self.saved, *(facts.record for facts in self._facts))
-        ours = (record for record in records if record and record.cluster == self.cluster)
+    def newest_copy(self) -> Record | None:
+        """The record with the highest serial that can be read on any host."""
+        ours = (facts.record for facts in self._facts if facts.record and facts.record.cluster == self.cluster)
         return max(ours, key=lambda record: record.serial, default=None)
+
+    @property
+    def recorded_hosts(self) -> list[HostSettings]:
+        """The hosts that must be looked at before the record can be judged."""
+        return [host for record in (self.newest_copy, self.saved) if record for host in record.roster]
+
+    @cached_property
+    def stored(self) -> Record | None:
+        """The cluster's record, without the stack file's edits. Where the copies are lost or stale, the hosts tell."""
+        copy = self.newest_copy
+        if self.saved and (copy is None or self.saved.serial >= copy.serial):
+            return self.saved
+        return recovery.corrected(self, copy) if copy else recovery.rebuilt(self)
 
     @cached_property
     def record(self) -> Record:
@@ -95,7 +123,7 @@ class View:
         record = self.stored or Record(
             cluster=self.cluster,
             owner=owner,
-            network=self.settings.network.model_dump(include=FIXED),
+            network=self.settings.network.model_dump(include=layout.FIXED_NETWORK),
             endpoints=(),
             stances={kind: self._at_once(kind) for kind in KINDS},
         )
@@ -106,7 +134,9 @@ class View:
         return record.but(
             owner=owner,
             former_owners=tuple(sorted({*record.former_owners, record.owner} - {owner})),
+            adopting_stack=self.stack if self.settings.adopt else None,
             roster=self._roster(record),
+            size={role: len(self.settings.with_role(role)) for role in COUNTED},
             endpoints=(endpoint, *(other for other in record.endpoints if other != endpoint)),
         )
 
@@ -149,7 +179,7 @@ class View:
     @property
     def serving_endpoint(self) -> Endpoint:
         """One that is only in the stack file does not serve yet."""
-        return Endpoint.parse(self.stored.endpoints[0]) if self.stored else self.endpoint
+        return Endpoint.parse(self.stored.endpoints[0]) if self.stored and self.stored.endpoints else self.endpoint
 
     def goal(self, kind: Kind) -> Key:
         stance = self.stored.stances[kind] if self.stored else None

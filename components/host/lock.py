@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import secrets
 import shlex
+import time
 
 from ..errors import SlipwayError, Unreachable
 from .files import make_folders
@@ -27,6 +28,8 @@ class Lock:
 
     def __init__(self, process: Process) -> None:
         self._process = process
+        # When the last heartbeat that the host answered was sent. The wall clock also runs while a laptop sleeps.
+        self._confirmed = time.time()
         self._beating = asyncio.create_task(self._beat())
 
     @classmethod
@@ -44,12 +47,13 @@ class Lock:
             return cls(process)
         process.close()
         if said.count(mark) < 2:
-            raise Unreachable(f"could not lock {STATE}")
+            raise Unreachable(f"the command that locks {STATE} gave no answer")
         raise Locked(said.split(mark)[1].decode(errors="replace").strip())
 
     @property
     def held(self) -> bool:
-        return not self._beating.done()
+        """False as soon as the host may have let go, although a stalled link has yet to say so."""
+        return not self._beating.done() and time.time() - self._confirmed < _SILENCE_SECONDS - _PATIENCE_SECONDS
 
     async def release(self) -> None:
         with contextlib.suppress(Unreachable, TimeoutError):
@@ -61,9 +65,13 @@ class Lock:
     async def _beat(self) -> None:
         ended = asyncio.ensure_future(self._process.wait())
         try:
-            with contextlib.suppress(Unreachable):
+            with contextlib.suppress(Unreachable, TimeoutError):
                 while not (await asyncio.wait([ended], timeout=_BEAT_SECONDS))[0]:
+                    sent = time.time()
                     await self._process.send(b".")
+                    if not await asyncio.wait_for(self._process.stdout.read(4096), _SILENCE_SECONDS):
+                        return
+                    self._confirmed = sent
         finally:
             # asyncio prints the failure of a task that nobody has asked.
             if not ended.cancel() and not ended.cancelled():
@@ -84,5 +92,5 @@ def _script(host: Host, holder: str, mark: str) -> str:
         # On a full disk the name is lost, but the lock still works.
         f"printf '%s' {me} >{name}",
         f"echo {mark}{mark}",
-        f'while [ -n "$(timeout {_SILENCE_SECONDS} head -c 1 9<&-)" ]; do :; done',
+        f'while [ -n "$(timeout {_SILENCE_SECONDS} head -c 1 9<&-)" ]; do printf .; done',
     )

@@ -1,36 +1,38 @@
 """The resource that makes hosts the cluster's, before anything starts on them. Its Delete is the teardown."""
 
+import json
+
 from ..config import HostSettings
 from ..core import flags, layout
-from ..core.record import Marker
+from ..core.recorded_host import dump_host, load_host
 from ..core.resource import Outputs, Resource
-from ..core.site import Site
 from ..core.steps import Step, script, side_by_side
 from ..core.view import View
 from ..host import files, system
-from . import preflight, sweep, teardown
+from . import marking, preflight, sweep, teardown
 
 _ETCD_USER = f"useradd --system --user-group --no-create-home --home-dir {layout.DATA} --shell /bin/false etcd && sync"
 
 
 class Claim(Resource):
+    # A host's address and login may have been given as secrets.
+    secret_outputs = ("hosts",)
+
     async def plan(self) -> list[Step]:
         return plan(await self.site.view())
 
     async def outputs(self) -> Outputs:
-        """For finding the record when every one of these is replaced in one edit."""
-        return {
-            "controlPlane": [
-                host.model_dump_json(exclude_defaults=True) for host in self.site.settings.with_role("master", "etcd")
-            ]
-        }
+        """The hosts, by which the next run finds those that have left the list, even if the record is lost."""
+        return {"hosts": json.dumps([dump_host(host) for host in self.site.settings.hosts])}
 
     async def delete(self) -> None:
         await teardown.run(self.site)
 
 
 def leads(prior: Outputs) -> tuple[HostSettings, ...]:
-    return tuple(map(HostSettings.model_validate_json, prior.get("controlPlane", ())))
+    """The hosts in the Claim's outputs. The earliest states hold only the control plane's."""
+    stored = json.loads(prior["hosts"]) if "hosts" in prior else map(json.loads, prior.get("controlPlane", ()))
+    return tuple(map(load_host, stored))
 
 
 def plan(view: View) -> list[Step]:
@@ -39,39 +41,30 @@ def plan(view: View) -> list[Step]:
     founding = view.record.founding is not None and view.record.founding.open
     return [
         *side_by_side(
-            [*sweep.leftovers(view, host, staged=not founding), *_mark(view, host)] for host in (*hosts, *leaving)
+            [*sweep.leftovers(view, host, staged=not founding), *marking.mark(view, host)]
+            for host in (*hosts, *leaving)
         ),
         *_record(view),
         *side_by_side(_equip(view, host) for host in hosts),
     ]
 
 
-def _write(view: View, host: HostSettings, kind: str, text: str, file: files.File) -> list[Step]:
-    found = view.facts(host).files
-
-    async def action(site: Site) -> None:
-        await files.write(site.host(host), [file], found, None)
-
-    return [Step(kind, host, text, action)] if files.differs(file, found) else []
-
-
-def _mark(view: View, host: HostSettings) -> list[Step]:
-    marker = Marker(cluster=view.cluster, owner=view.identity.owner, address=host.address)
-    return _write(
-        view,
-        host,
-        "mark host",
-        f"mark it as this stack's, in {layout.MARKER}",
-        files.File(layout.MARKER, marker.dump()),
-    )
-
-
 def _record(view: View) -> list[Step]:
     keepers = view.visible(host for host in view.record.roster if layout.is_control_plane(host))
     keepers = [host for host in keepers if host.address in view.listed or view.is_ours(host)]
-    behind = [host.name for host in keepers if not view.record.says_the_same(view.facts(host).record)]
-    text = f"record the cluster's hosts in {layout.RECORD} on {', '.join(behind)}"
-    return [Step("record roster", None, text, lambda site: site.save(lambda record: record))] if behind else []
+    behind = [host for host in keepers if not view.record.says_the_same(view.facts(host).record)]
+    if not behind:
+        return []
+    names = ", ".join(host.name + _damage(view, host) for host in behind)
+    text = f"record the cluster's hosts in {layout.RECORD} on {names}"
+    if view.stored and view.newest_copy is None and view.saved is None:
+        text = f"rebuild {layout.RECORD} from what the hosts hold, since no copy can be read, on {names}"
+    return [Step("record roster", None, text, lambda site: site.enrol())]
+
+
+def _damage(view: View, host: HostSettings) -> str:
+    facts = view.facts(host)
+    return " (damaged)" if facts.has(layout.RECORD) and facts.record is None else ""
 
 
 def _equip(view: View, host: HostSettings) -> list[Step]:
@@ -84,7 +77,7 @@ def _equip(view: View, host: HostSettings) -> list[Step]:
     if "etcd" in host.roles and host.root is None and facts.system.etcd_user is None:
         steps.append(script("add user", host, "add the user etcd", _ETCD_USER))
     if "etcd" in host.roles and layout.DATA in facts.system.mounts:
-        steps += _write(
+        steps += marking.write(
             view, host, "note disk", f"note that {layout.DATA} is a disk of its own", files.File(layout.OWN_DISK, b"")
         )
     return steps

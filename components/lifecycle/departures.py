@@ -6,16 +6,17 @@ from ..balancer.balancer import Balancer
 from ..binaries import servers
 from ..certificates.hosts import HostCertificates
 from ..config import HostSettings, Role
-from ..core import layout
+from ..core import layout, versions
 from ..core.record import Record
 from ..core.resource import Resource
 from ..core.site import Site, together
 from ..core.steps import Step, script, side_by_side
 from ..core.view import View
+from ..errors import Refusal
 from ..etcd import reconfigure, seats
 from ..etcd.observe import Cluster, observe
-from ..host.host import label, quoted
-from . import sweep
+from ..host.host import quoted
+from . import giving_up, sweep
 
 
 class Departures(Resource):
@@ -24,6 +25,8 @@ class Departures(Resource):
         _, cluster = await observe(self.site)
         hosts = view.visible(view.settings.with_role("master", "etcd"))
         binaries = {h.address: [b.path for b in (await servers.of(self.site, view, h)).values()] for h in hosts}
+        if found := await giving_up.findings(self.site, view):
+            raise Refusal(found)
         return plan(view, cluster, binaries)
 
 
@@ -38,7 +41,16 @@ def plan(view: View, cluster: Cluster, binaries: Mapping[str, Collection[str]]) 
         *(reconfigure.remove("retire", seat, roster[seat.address]) for seat in retiring),
         *side_by_side(_clear(view, host, binaries.get(host.address, ())) for host in ours),
     ]
-    return [*steps, *_strike_off(view, cluster, bool(steps))]
+    return [*_note_versions(view), *steps, *_strike_off(view, cluster, bool(steps))]
+
+
+def _note_versions(view: View) -> list[Step]:
+    """The hosts that show which versions have run may be lost one day, and the data outlives them."""
+    founding = versions.reached(view)
+    if founding == view.record.founding:
+        return []
+    text = "record the versions that have run on the cluster's data"
+    return [Step("record versions", None, text, lambda site: site.save(lambda record: record.but(founding=founding)))]
 
 
 def _give_up(view: View, host: HostSettings, role: Role) -> list[Step]:
@@ -92,25 +104,10 @@ def _strike_off(view: View, cluster: Cluster, busy: bool) -> list[Step]:
         await site.save(change)
         await together(HostCertificates(site, host.name).apply() for host in site.settings.with_role("etcd"))
         await together(Balancer(site, host.name).apply() for host in site.settings.with_role("balancer"))
-        for host in unreached:
-            site.voice.warn(_left_on(host))
+        for warning in (warning for host in gone for warning in giving_up.left_on(view, host)):
+            site.voice.warn(warning)
 
     lines = [
         f"{host.name}: strike it off the roster{' without reaching it' if host in unreached else ''}" for host in gone
     ]
     return [Step("trim roster", None, "\n".join(lines) or "record the roles and members as they are now", action)]
-
-
-def _left_on(host: HostSettings) -> str:
-    left = {
-        "etcd": f"its data in {layout.DATA}, which etcd will not let back in",
-        "master": f"the cluster's keys in {layout.KUBERNETES} and {layout.STATE}; etcd now turns its API server away",
-        "worker": "its kubelet and its pods, and a certificate with which it can register again",
-        "balancer": "haproxy and keepalived, which would claim the virtual IP",
-        "client": f"the clients in {layout.CLIENTS}",
-    }
-    advice = " If it may be in other hands, rotate every key." if "master" in host.roles else ""
-    found = "; ".join(left[role] for role in host.roles)
-    return (
-        f"{label(host)}: removed without being reached. Left on it: {found}. Wipe it before it is used again.{advice}"
-    )

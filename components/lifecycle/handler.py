@@ -1,20 +1,21 @@
 """Answers the provider's requests with Slipway's resources."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Hashable
+import contextlib
+from collections.abc import Awaitable, Callable, Iterator
 from dataclasses import dataclass, field
 from functools import lru_cache
 
 from ..certificates.keyring import new_identity
 from ..config import Settings
-from ..core import graph
+from ..core import ending, graph
 from ..core.fleet import Fleet
 from ..core.keyring import Identity
 from ..core.resource import Resource, StateResource
 from ..core.site import Run, Site
-from ..errors import Refusal
+from ..errors import Refusal, SlipwayError
 from ..provider.model import Request, Result
-from . import claim, guard, ownership, transitions
+from . import claim, guard, ownership, removal, transitions
 from .kinds import KINDS
 
 _UNLESS_MENDED = "No plan can be shown yet. The run will stop after the `before` hooks, unless they mend this:"
@@ -27,6 +28,8 @@ class _Cluster:
     known: bool = False
     # False in a preview while a `before` hook has yet to run.
     prepared: bool = True
+    # Set once the program has declared one of its resources in this run.
+    declared: Site | None = None
     visited: set[graph.Node] = field(default_factory=set)
     done: dict[str, asyncio.Future[None]] = field(default_factory=dict)
 
@@ -40,40 +43,40 @@ class Handler:
     def __init__(self) -> None:
         self._fleet = Fleet()
         self._clusters: dict[str, _Cluster] = {}
-        # The machines that the program lists in this run, for any cluster.
-        self._listed: set[Hashable] = set()
 
     async def preview(self, request: Request) -> Result:
         resource, cluster, node = self._open(request)
-        self._declared(resource)
+        cluster.declared = resource.site
         cluster.prepared &= request.inputs.get("prepared", True) is True
-        try:
-            if node.token != graph.KEYRING:
-                await cluster.once("guard", lambda: self._guard(resource.site, cluster))
-        except guard.Unfit as unfit:
-            if cluster.prepared:
-                raise
-            if node.token == graph.CLAIM:
-                request.voice.warn("\n".join([_UNLESS_MENDED, *unfit.findings]))
-            return Result([], request.prior or {}, resource.secret_outputs)
-        changes = await resource.changes()
-        if changes:
-            await guard.check_order(resource.site, node, cluster.visited)
-        return await _result(resource, changes)
+        with self._truthful(resource.site):
+            try:
+                if node.token != graph.KEYRING:
+                    await cluster.once("guard", lambda: self._guard(resource.site, cluster))
+            except guard.Unfit as unfit:
+                if cluster.prepared:
+                    raise
+                if node.token == graph.CLAIM:
+                    request.voice.warn("\n".join([_UNLESS_MENDED, *unfit.findings]))
+                return Result([], request.prior or {}, resource.secret_outputs)
+            changes = await resource.changes()
+            if changes:
+                await guard.check_order(resource.site, node, cluster.visited)
+            return await _result(resource, changes)
 
     async def apply(self, request: Request) -> Result:
         resource, cluster, node = self._open(request)
-        self._declared(resource)
-        # Once in state, new keys would stand in the way of the alias that a renamed cluster needs.
-        founding = node.token == graph.KEYRING and request.prior is None and not resource.site.settings.adopt
-        if founding and (found := list(ownership.other_clusters(await resource.site.view()))):
-            raise Refusal(found)
-        if not isinstance(resource, StateResource):
-            await cluster.once("guard", lambda: self._guard(resource.site, cluster))
-            await guard.check_order(resource.site, node, cluster.visited)
-            await cluster.once("lock", lambda: self._lock(resource.site, cluster))
-            await resource.apply()
-        return await _result(resource, [])
+        cluster.declared = resource.site
+        with self._truthful(resource.site):
+            # Once in state, new keys would stand in the way of the alias that a renamed cluster needs.
+            founding = node.token == graph.KEYRING and request.prior is None and not resource.site.settings.adopt
+            if founding and (found := list(ownership.other_clusters(await resource.site.view()))):
+                raise Refusal(found)
+            if not isinstance(resource, StateResource):
+                await cluster.once("guard", lambda: self._guard(resource.site, cluster))
+                await guard.check_order(resource.site, node, cluster.visited)
+                await cluster.once("lock", lambda: self._lock(resource.site, cluster))
+                await resource.apply()
+            return await _result(resource, [])
 
     async def read(self, request: Request) -> list[str]:
         resource, _, _ = self._open(request)
@@ -85,14 +88,29 @@ class Handler:
 
     async def delete(self, request: Request) -> None:
         # The others only forget, and a host that has left is not in the settings any more.
-        if request.token == graph.CLAIM:
-            resource = self._open(request)[0]
-            wanted = self._listed & _machines(resource.site.settings)
-            if wanted and not ownership.taken_over(await resource.site.view()):
-                raise Refusal(
-                    [f"This program still lists the cluster's hosts, so it is not torn down. {ownership.RENAMED}"]
-                )
+        if request.token != graph.CLAIM:
+            return
+        resource, cluster, _ = self._open(request)
+        if cluster.declared:
+            # The program still has this cluster, so the engine is only dropping a Claim that it has replaced.
+            return
+        site = resource.site
+        with self._truthful(site, hooks=False):
+            if not ownership.taken_over(await site.view()):
+                await removal.check_unlisted(site, [one.declared for one in self._clusters.values() if one.declared])
+                removal.check_whole(removal.engine_arguments())
             await resource.delete()
+
+    @contextlib.contextmanager
+    def _truthful(self, site: Site, hooks: bool = True) -> Iterator[None]:
+        """Halts the run at a failure, so that what its last line says stays true."""
+        try:
+            yield
+        except SlipwayError as error:
+            site.run.halted = site.run.halted or "another resource failed"
+            begun = [name for cluster in self._clusters.values() for name in cluster.run.begun]
+            after_hooks = hooks and any(hook.when == "before" for hook in site.settings.hooks)
+            raise ending.truthful(error, begun, after_hooks) from None
 
     def cancel(self) -> None:
         for cluster in self._clusters.values():
@@ -105,17 +123,14 @@ class Handler:
     def _open(self, request: Request) -> tuple[Resource, _Cluster, graph.Node]:
         keys = request.inputs.get("keys") or (request.prior or {}).get("keys")
         identity = _identity(keys) if keys else new_identity()
-        cluster = self._clusters.setdefault(identity.owner, _Cluster(Run(self._fleet, f"stack {request.stack}")))
+        run = Run(self._fleet, f"stack {request.stack}", stack=request.stack)
+        cluster = self._clusters.setdefault(identity.owner, _Cluster(run))
         if request.token == graph.CLAIM and request.prior is not None:
             cluster.known, cluster.run.leads = True, claim.leads(dict(request.prior))
         node = graph.Node(request.token, request.inputs.get("host"))
         cluster.visited.add(node)
         site = Site(_settings(request.inputs["settings"]), identity, cluster.run, request.voice)
         return KINDS[node.token](site, node.host, request.prior), cluster, node
-
-    def _declared(self, resource: Resource) -> None:
-        if resource.host_name is None:
-            self._listed |= _machines(resource.site.settings)
 
     async def _guard(self, site: Site, cluster: _Cluster) -> None:
         await guard.check(site, cluster.known)
@@ -124,13 +139,8 @@ class Handler:
 
     async def _lock(self, site: Site, cluster: _Cluster) -> None:
         """What was seen before the lock was held may have been another run's work in progress."""
-        await site.lock(await site.view())
+        await site.lock(await site.view(), majority=True)
         await guard.check(site, cluster.known, again=True)
-
-
-def _machines(settings: Settings) -> set[Hashable]:
-    """Two networks may use the same addresses, behind their own bastions."""
-    return {(h.address, h.root, h.ssh.host, h.ssh.bastion or settings.ssh.bastion) for h in settings.hosts}
 
 
 async def _result(resource: Resource, changes: list[str]) -> Result:

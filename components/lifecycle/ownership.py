@@ -1,11 +1,12 @@
-"""Whose hosts these are. Pure: each function gives what stands in the way of a run."""
+"""Whose hosts these are. Each function gives what stands in the way of a run."""
 
+import os
 from collections.abc import Iterator
 
 from ..certificates import catalogue, x509
 from ..certificates.authorities import signer
 from ..config import HostSettings
-from ..core import layout
+from ..core import evidence, layout
 from ..core.facts import Blind, Facts
 from ..core.view import View
 from ..etcd.data import MEMBER
@@ -13,12 +14,13 @@ from ..etcd.quorum import EMPTY
 from ..host.host import label, rooted
 
 _HARMLESS_IN_DATA = (f"{layout.DATA}/lost+found", layout.DATA_STAGED)
+ADOPT_FROM = "SLIPWAY_ADOPT_FROM"
 RENAMED = "If it was only renamed in a program, give its old name in `aliases`."
 
 
 def findings(view: View, known: bool) -> list[str]:
     """`known`: the state has a Claim, so hosts were marked once."""
-    if found := [*_logins(view), *other_clusters(view), *_other_stack(view)]:
+    if found := newer_files(view) or [*_logins(view), *other_clusters(view), *_other_stack(view), *_adoption(view)]:
         return found
     if view.stored and view.stored.destroying:
         return [
@@ -27,14 +29,23 @@ def findings(view: View, known: bool) -> list[str]:
     seen = view.visible(view.settings.hosts)
     if (known or view.settings.adopt) and view.stored is None and not any(view.facts(host).data for host in seen):
         return [EMPTY.format(what="Every host is empty, while the state knows", cluster=view.cluster)]
+    checks = (_moved, _unmarked, _data, _authorities)
+    return [finding for host in seen for check in checks for finding in check(view, host)]
+
+
+def newer_files(view: View) -> list[str]:
+    """Names the files that a later release wrote. Nothing may be changed on what this one makes of them."""
+    known = (*view.leads, *(view.stored.roster if view.stored else ()), *view.settings.hosts)
     return [
-        finding for host in seen for finding in (*_moved(view, host), *_data(view, host), *_authorities(view, host))
+        f"{label(host)}: {rooted(host, path)}: {finding}"
+        for host in view.visible({host.address: host for host in known}.values())
+        for path, finding in view.facts(host).newer.items()
     ]
 
 
 def _logins(view: View) -> Iterator[str]:
     """A host of the cluster may be down. A new one may not, nor may any refuse us."""
-    enrolled = {host.address for host in view.stored.roster} if view.stored else set()
+    enrolled = view.enrolled_addresses if view.stored else frozenset()
     for host in view.settings.hosts:
         seen = view.seen[host.address]
         if isinstance(seen, Blind) and not (seen.down and host.address in enrolled):
@@ -46,33 +57,65 @@ def is_vacant(facts: Facts) -> bool:
     return not (facts.files.owned or facts.has(MEMBER) or any(state.running for state in facts.services.values()))
 
 
+def other_cluster(view: View, host: HostSettings) -> str | None:
+    """The id of another cluster that uses this host."""
+    if not view.sees(host) or view.is_ours(host) or is_vacant(facts := view.facts(host)):
+        return None
+    return None if facts.cluster == view.cluster else facts.cluster
+
+
 def other_clusters(view: View) -> Iterator[str]:
     by_cluster: dict[str, list[HostSettings]] = {}
-    for host in view.visible(view.settings.hosts):
-        facts = view.facts(host)
-        if facts.marker and facts.marker.cluster != view.cluster and not is_vacant(facts):
-            by_cluster.setdefault(facts.marker.cluster, []).append(host)
+    for host in view.settings.hosts:
+        if cluster := other_cluster(view, host):
+            by_cluster.setdefault(cluster, []).append(host)
     for cluster, hosts in by_cluster.items():
         way = (
             "Remove it from that cluster first, or from this list."
             if view.stored
-            else f"{RENAMED} To take that cluster over, add this line to the stack file:\n  slipway:adopt: {cluster}"
+            else "If it has a stack in a shared backend, log in to that one, and run again: pulumi login URL\n"
+            f"{RENAMED}\nOnly if its state is lost, take it over by adding this line to the stack file:\n"
+            f"  slipway:adopt: {cluster}"
         )
         where = rooted(hosts[0], layout.MARKER)
         yield (
-            f"{', '.join(map(label, hosts))}: in use by cluster {cluster}, which this stack does not know ({where}). "
+            f"{', '.join(map(label, hosts))}: in use by cluster {cluster}, which this stack does not know ({where}).\n"
             f"{way}"
         )
 
 
 def taken_over(view: View) -> bool:
+    """Whether another stack owns the cluster. One that adopts it marks the hosts first, and then writes the record."""
     stored, me = view.stored, view.identity.owner
     if stored and me in stored.former_owners:
         return True
-    accepted = {me, *(stored.former_owners if stored and stored.owner == me else ())}
     markers = (facts.marker for facts in view.seen.values() if isinstance(facts, Facts) and facts.marker)
-    owners = {marker.owner for marker in markers if marker.cluster == view.cluster} | {stored.owner if stored else me}
-    return not owners <= accepted
+    owners = {marker.owner for marker in markers if marker.cluster == view.cluster}
+    if owners == {me}:
+        return False
+    accepted = {me, *(stored.former_owners if stored and stored.owner == me else ())}
+    return not owners | {stored.owner if stored else me} <= accepted
+
+
+def _adoption(view: View) -> Iterator[str]:
+    """Refuses an `adopt` line that came with a copy of another stack's file."""
+    if not view.settings.adopt:
+        return
+    first = view.stored.adopting_stack if view.stored else None
+    if first not in (None, view.stack, os.environ.get(ADOPT_FROM)) and taken_over(view):
+        yield (
+            f"slipway:adopt: the stack {first} owns cluster {view.cluster}, and its file has this very line, so this "
+            "file may be a copy. For a new cluster, remove the line and list other hosts. "
+            f"To take the cluster away from {first}, set {ADOPT_FROM}={first}"
+        )
+    for host in view.leads:
+        marker = view.facts(host).marker if other_cluster(view, host) else None
+        if marker and marker.owner == view.identity.owner:
+            yield (
+                f"slipway:adopt: is {view.cluster}, but this stack already has cluster {marker.cluster} on "
+                f"{label(host)}. Set it to {marker.cluster}, with that cluster's hosts, or use an empty stack."
+            )
+            return
 
 
 def _other_stack(view: View) -> Iterator[str]:
@@ -93,10 +136,21 @@ def _moved(view: View, host: HostSettings) -> Iterator[str]:
         )
 
 
+def _unmarked(view: View, host: HostSettings) -> Iterator[str]:
+    facts = view.facts(host)
+    if facts.marker or view.is_ours(host) or is_vacant(facts) or not evidence.has_slipway_files(host, facts):
+        return
+    yield (
+        f"{label(host)}: Slipway has installed something on it, but {rooted(host, layout.MARKER)} is "
+        f"{'damaged' if facts.has(layout.MARKER) else 'missing'}, and this cluster has no host at that address. "
+        "Run pulumi up on the stack that has it, which mends the file, or wipe the host."
+    )
+
+
 def owns_data(view: View, host: HostSettings) -> bool:
-    """A `member` folder with no log in it can't be started; on our own host it is ours to move aside."""
+    """Whether etcd's data there is this cluster's. Data whose log is gone or unreadable is, on a host that is ours."""
     facts, record = view.facts(host), view.record
-    if facts.data is None:
+    if facts.data is None or not facts.data.cluster:
         return view.is_ours(host)
     return facts.data.cluster in (record.founding and record.founding.cluster_id, *record.former_etcd)
 
@@ -110,6 +164,12 @@ def _data(view: View, host: HostSettings) -> Iterator[str]:
         yield (
             f"{label(host)}: the disk for {where} seems not to be mounted: {facts.unmounted}. "
             "Mount it; the host is not treated as wiped."
+        )
+    elif view.is_ours(host) and facts.data and not owns_data(view, host):
+        yield (
+            f"{label(host)}: {where} holds the data of etcd cluster {facts.data.cluster:x}, which "
+            f"{rooted(host, layout.RECORD)} does not know. If that file is an old copy, remove it on every master and "
+            "etcd host, and pulumi up rebuilds it. If the data came from elsewhere, move the data away."
         )
     elif (facts.has(MEMBER) and not owns_data(view, host)) or (others and not facts.data and not view.is_ours(host)):
         yield f"{label(host)}: {where} holds data that is not this cluster's. Move it elsewhere, or use another host."

@@ -7,12 +7,12 @@ from ..config import HostSettings
 from ..core import layout
 from ..core.facts import Blind
 from ..core.site import Site
-from ..core.steps import Explained, Step, converge, side_by_side
+from ..core.steps import Step, converge, side_by_side
 from ..core.view import View
 from ..errors import Refusal
 from ..host.host import label
 from ..workers import clearing
-from . import ownership, sweep
+from . import giving_up, marking, ownership, sweep
 
 ABANDON = "SLIPWAY_ABANDON_HOSTS"
 
@@ -23,16 +23,18 @@ async def run(site: Site) -> None:
         site.voice.warn(f"Cluster {view.cluster} has been adopted by another stack. It is left as it is.")
         return
     abandoned = os.environ.get(ABANDON, "").replace(",", " ").split()
+    if found := ownership.newer_files(view):
+        raise Refusal(found)
     for host in _unseen(view, abandoned):
         site.voice.warn(f"{label(host)}: abandoned. Its services, data and keys are still on it.")
+    for host in view.visible(view.record.roster):
+        for warning in giving_up.left_on(view, host):
+            site.voice.warn(warning)
 
     async def planned() -> list[Step]:
         now = await site.view()
-        # One that is lost between two plans would pass for done. By then, "nothing was changed" is not true.
-        try:
-            _unseen(now, abandoned)
-        except Refusal as refusal:
-            raise Explained("\n".join(refusal.findings)) from None
+        # One that is lost between two plans would pass for done.
+        _unseen(now, abandoned)
         return plan(now)
 
     if plan(view):
@@ -77,7 +79,9 @@ def plan(view: View) -> list[Step]:
         ),
     ]
     if work:
-        return [*([] if view.record.destroying else [intent]), *work]
+        # Once its keys are gone, only its marker tells the next plan whose a host is.
+        marks = side_by_side(marking.mark(view, host) for host in hosts)
+        return [*marks, *([] if view.record.destroying else [intent]), *work]
     # The record goes last, since it is what names the hosts that have left the list.
     keepers = [host for host in hosts if view.facts(host).has(layout.RECORD) and host.address in view.listed]
     return [

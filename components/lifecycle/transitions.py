@@ -4,11 +4,12 @@ from collections.abc import Iterator, Mapping
 from datetime import timedelta
 
 from ..certificates import x509
-from ..config import Version
+from ..config import Role, Version
 from ..core import layout, versions
 from ..core.keyring import KINDS, asked
-from ..core.view import FIXED, View
+from ..core.view import View
 from ..host.host import label
+from . import shrinking
 
 # By minor version of etcd, the patch that all members need before any moves to the next minor.
 ETCD_FLOORS = {5: Version(3, 5, 32), 6: Version(3, 6, 11)}
@@ -17,14 +18,24 @@ _ROTATE = "raise slipway:rotate.authority.generation (with your own CA, supply a
 
 
 def findings(view: View) -> list[str]:
-    kubernetes = versions.running(view, "master", layout.API_SERVER)
     return [
         *_network(view),
-        *version_step("kubernetes", kubernetes, view.settings.kubernetes, {}),
-        *version_step("etcd", versions.running(view, "etcd", layout.ETCD), versions.wanted_etcd(view), ETCD_FLOORS),
+        *_version(view, "kubernetes", "master", layout.API_SERVER, view.settings.kubernetes, {}),
+        *_version(view, "etcd", "etcd", layout.ETCD, versions.wanted_etcd(view), ETCD_FLOORS),
         *_generations(view),
         *_absent(view),
+        *shrinking.findings(view),
     ]
+
+
+def _version(
+    view: View, product: str, role: Role, service: str, wanted: Version, floors: Mapping[int, Version]
+) -> Iterator[str]:
+    """A host that comes back with an old version does not open the way back: the data has seen the later one."""
+    floor = versions.recorded(view, service)
+    behind = floor and wanted.minor < floor.minor
+    running = {versions.DATA: floor} if floor and behind else versions.running(view, role, service)
+    return version_step(product, running, wanted, floors)
 
 
 def version_step(
@@ -34,7 +45,7 @@ def version_step(
     if not running:
         return
     name, oldest = min(running.items(), key=lambda item: item[1])
-    found = f"slipway:{product}: {name} runs {oldest}, so {wanted}"
+    found = f"slipway:{product}: {name} {'was written by' if name == versions.DATA else 'runs'} {oldest}, so {wanted}"
     floor = floors.get(oldest.minor)
     if wanted.minor < oldest.minor:
         yield f"{found} would be a downgrade by a minor version, which is not supported. Set {oldest} or later."
@@ -45,7 +56,7 @@ def version_step(
 
 
 def _network(view: View) -> Iterator[str]:
-    for name, wanted in view.settings.network.model_dump(include=FIXED).items():
+    for name, wanted in view.settings.network.model_dump(include=layout.FIXED_NETWORK).items():
         if view.record.network.get(name, wanted) != wanted:
             yield (
                 f"slipway:network.{name}: is {wanted}, but is fixed once installed. "

@@ -1,0 +1,127 @@
+"""The lock on a whole cluster, which is a lock on each of its control-plane hosts that answers."""
+
+import asyncio
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+from ..config import HostSettings
+from ..errors import Refusal, Unreachable
+from ..host.host import label
+from ..host.lock import Lock, Locked
+from .view import View
+
+if TYPE_CHECKING:
+    from .site import Site
+
+_ATTEMPTS = 3
+
+
+class LockLapsed(Unreachable):
+    """The lock was lost and taken again, so a plan from before may no longer fit."""
+
+
+@dataclass
+class ClusterLock:
+    # By address.
+    held: dict[str, Lock] = field(default_factory=dict)
+    taken: bool = False
+    # How often it has lapsed in this run.
+    lapses: int = 0
+    # False for a restore and a destroy, in which the operator has given up the hosts that don't answer.
+    needs_majority: bool = False
+    _serial: int = 0
+    # Once the lock is refused, it stays so for the rest of the run.
+    _refusal: Refusal | None = None
+    _taking: asyncio.Lock = field(default_factory=asyncio.Lock)
+
+    @property
+    def is_whole(self) -> bool:
+        settled = self.taken and not self._taking.locked() and self._refusal is None
+        return settled and all(lock.held for lock in self.held.values())
+
+    async def take(self, site: "Site", view: View) -> None:
+        """Locks each control-plane host that answers, or refuses."""
+        async with self._taking:
+            if self._refusal:
+                raise self._refusal
+            lost = [address for address, lock in self.held.items() if not lock.held]
+            try:
+                await self._take(site, view, lost)
+                if self.needs_majority:
+                    _check_majority(view, [address for address, lock in self.held.items() if lock.held])
+                if lost:
+                    self.lapses += 1
+                    self._check_undisturbed(await site.view())
+            except Refusal as refusal:
+                self._refusal = refusal
+                raise
+            self.taken = True
+            self._serial = max(self._serial, view.newest_copy.serial if view.newest_copy else 0)
+
+    async def release(self) -> None:
+        await asyncio.gather(*(lock.release() for lock in self.held.values()))
+        self.held.clear()
+        self.taken = False
+
+    async def _take(self, site: "Site", view: View, lost: Collection[str]) -> None:
+        await asyncio.gather(*(self.held[address].release() for address in lost))
+        hosts = view.visible(view.enrolled("master", "etcd"))
+        hosts = [host for host in hosts if host.address in view.listed or view.is_ours(host)]
+        wanted = [host for host in hosts if host.address in lost or host.address not in self.held]
+        locks: dict[str, Lock] = {}
+        try:
+            # One first, so that two runs that begin together don't each get some.
+            for group in (wanted[:1], wanted[1:]):
+                results = await asyncio.gather(*(_lock(site, host) for host in group), return_exceptions=True)
+                locks |= {h.address: one for h, one in zip(group, results, strict=True) if isinstance(one, Lock)}
+                if failure := next((one for one in results if isinstance(one, BaseException)), None):
+                    raise failure
+        finally:
+            self.held |= locks
+        self.held = {address: lock for address, lock in self.held.items() if address in locks or address not in lost}
+        if wanted:
+            site.changed(view.record.roster)
+
+    def _check_undisturbed(self, view: View) -> None:
+        """This run was judged safe on the record as it stood, so it can't go on from another run's."""
+        known = max(self._serial, view.saved.serial if view.saved else 0)
+        newest = view.newest_copy
+        if (newest and newest.serial > known) or (self.needs_majority and self._serial and not newest):
+            raise Refusal(
+                ["This run lost the cluster's lock, and another run changed the cluster meanwhile. Run again."]
+            )
+
+
+async def _lock(site: "Site", host: HostSettings) -> Lock | None:
+    """Locks one host. Returns None only if the host has gone down, and is then left alone for the rest of the run."""
+    for _ in range(_ATTEMPTS):
+        try:
+            return await Lock.take(site.host(host), site.run.holder)
+        except Locked as holder:
+            raise Refusal(
+                [f"{label(host)}: this cluster is being changed by {holder}. Wait for it; the lock ends when it does."]
+            ) from None
+        except Unreachable as error:
+            failure = error
+        site.changed([host])
+        if not (await site.view(host)).sees(host):
+            return None
+    raise Refusal(
+        [f"{label(host)}: answers, but can't be locked: {failure}. Check its load and its disk, and run again."]
+    )
+
+
+def _check_majority(view: View, locked: Collection[str]) -> None:
+    """Two runs that each hold most of etcd's hosts have one in common. The voters on record may lag behind a join."""
+    hosts = view.enrolled("etcd")
+    for members in (view.record.voters, [host.address for host in hosts]):
+        if 2 * sum(address in locked for address in members) > len(members):
+            return
+    absent = " and ".join(label(host) for host in hosts if host.address not in locked)
+    raise Refusal(
+        [
+            f"{absent} can't be locked, so this run holds too few of etcd's hosts to keep another run out. "
+            "Bring them back, and run again."
+        ]
+    )

@@ -1,0 +1,174 @@
+"""The record from what the hosts show: rebuilt when no copy can be read, and corrected when the newest is stale. Pure.
+
+A run writes the record before it changes what the record describes. So hosts may lag behind a sound record, but they
+are never ahead of it.
+"""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING
+
+from ..config import HostSettings
+from . import evidence, layout
+from .evidence import KeysInUse
+from .facts import Facts
+from .keyring import KINDS, Key, Kind, asked
+from .ready import running_version
+from .record import Founding, Record, Stance
+
+if TYPE_CHECKING:
+    from .view import View
+
+Hosts = Mapping[HostSettings, Facts]
+# Stands in where neither a process, a file nor the settings name etcd's version.
+_OLDEST_ETCD = "3.4.0"
+
+
+def rebuilt(view: "View") -> Record | None:
+    """Makes the record anew. Returns None unless a host of this cluster shows that it was installed."""
+    proven = _proven(view, (*view.leads, *view.settings.hosts))
+    if not any(facts.data or facts.defines(host, layout.API_SERVER) for host, facts in proven.items()):
+        return None
+    if not all(_generations(view, kind) for kind in KINDS):
+        return None
+    network = view.settings.network.model_dump(include=layout.FIXED_NETWORK)
+    for host, facts in proven.items():
+        network |= evidence.network(host, facts)
+    markers = (facts.marker for facts in proven.values() if facts.marker and facts.marker.cluster == view.cluster)
+    founding = _founding(view, proven, _etcd_id(proven))
+    return Record(
+        cluster=view.cluster,
+        owner=next((m.owner for m in markers if m.owner != view.identity.owner), view.identity.owner),
+        roster=_roster(view.leads, proven),
+        network=network,
+        endpoints=(),
+        stances={kind: _stance(view, kind, _in_use(view, proven, kind)) for kind in KINDS},
+        founding=founding,
+        voters=founding.founders,
+        revoked=_revoked((), proven),
+    )
+
+
+def corrected(view: "View", record: Record) -> Record:
+    """Brings a record up to what the hosts show to have happened since it was written."""
+    proven = _proven(view, (*view.leads, *view.settings.hosts, *record.roster))
+    stances = {kind: _current(view, kind, record.stances[kind], _in_use(view, proven, kind)) for kind in KINDS}
+    record = record.but(
+        roster=_roster(record.roster, proven), stances=stances, revoked=_revoked(record.revoked, proven)
+    )
+    if etcd_id := _unrecorded_etcd(view, record, proven):
+        former = (record.founding.cluster_id,) if record.founding else ()
+        founding = _founding(view, proven, etcd_id)
+        return record.but(founding=founding, voters=founding.founders, former_etcd=(*record.former_etcd, *former))
+    return record
+
+
+def _proven(view: "View", hosts: Sequence[HostSettings]) -> Hosts:
+    """The hosts that are this cluster's by their own files, whatever a roster says."""
+
+    def is_proven(host: HostSettings, facts: Facts) -> bool:
+        if facts.marker and facts.marker.cluster == view.cluster:
+            return facts.marker.address == host.address
+        return host.address in known and evidence.holds_authority(facts, view.keyring, view.settings)
+
+    # Without its marker, a machine under a new address would pass for a host of its own.
+    known = {host.address for host in view.leads or view.settings.hosts}
+    visible = view.visible({host.address: host for host in hosts}.values())
+    return {host: view.facts(host) for host in visible if is_proven(host, view.facts(host))}
+
+
+def _roster(recorded: Sequence[HostSettings], proven: Hosts) -> tuple[HostSettings, ...]:
+    """Adds the hosts, and the roles, that the recorded roster lacks."""
+    hosts = {host.address: host for host in recorded}
+    for host, facts in proven.items():
+        entry = hosts.get(host.address, host)
+        roles = tuple(sorted({*entry.roles, *evidence.roles(host, facts)}))
+        hosts[host.address] = entry if roles == entry.roles else entry.model_copy(update={"roles": roles})
+    return tuple(hosts[address] for address in sorted(hosts))
+
+
+def _revoked(recorded: Sequence[int], proven: Hosts) -> tuple[int, ...]:
+    return tuple(
+        dict.fromkeys([*recorded, *(serial for facts in proven.values() for serial in evidence.revoked(facts))])
+    )
+
+
+def _in_use(view: "View", proven: Hosts, kind: Kind) -> list[KeysInUse]:
+    found = (evidence.keys_in_use(facts, view.keyring, kind) for facts in proven.values() if facts.files.entries)
+    return [keys for keys in found if keys.trusted]
+
+
+def _generations(view: "View", kind: Kind) -> list[Key]:
+    return [key for key in view.keyring.keys if key.kind == kind]
+
+
+def _stance(view: "View", kind: Kind, in_use: Sequence[KeysInUse]) -> Stance:
+    """Trusts every key that a host does, and signs with the newest that one signs with."""
+    wanted = asked(kind, view.settings)
+    fullest_first = sorted(in_use, key=lambda keys: len(keys.trusted), reverse=True)
+    trusted = {key.id: key for keys in fullest_first for key in keys.trusted}
+    if not trusted:
+        # With no master's files to go by, Secrets may be under any key that the cluster ever had.
+        keys = _generations(view, kind)
+        oldest = 0 if kind == "encryption" else min(wanted.trust_from, keys[-1].generation)
+        trusted = {key.id: key for key in keys if key.generation >= oldest}
+    signing = [keys.active for keys in in_use if keys.active] or list(trusted.values())
+    active = max(signing, key=lambda key: key.generation)
+    trusted.setdefault(active.id, active)
+    return Stance(
+        active=active.id,
+        trusted=tuple(trusted),
+        trust_from=max(1, min(wanted.trust_from, *(key.generation for key in trusted.values()))),
+        unsettled=kind == "encryption" and len(trusted) > 1,
+    )
+
+
+def _current(view: "View", kind: Kind, stance: Stance, in_use: Sequence[KeysInUse]) -> Stance:
+    """The recorded stance, unless the hosts have been through a rotation that it does not know."""
+    recorded = view.keyring.get(stance.active)
+    signing = [keys.active for keys in in_use if keys.active]
+    if recorded is None or not signing:
+        return stance
+    if all(key.id not in stance.trusted and key.generation >= recorded.generation for key in signing):
+        return _stance(view, kind, in_use)
+    if kind == "encryption":
+        # A restore has the hosts trust an old key again.
+        return stance
+    still_trusted = {stance.active, *(key.id for keys in in_use for key in keys.trusted)}
+    oldest = asked(kind, view.settings).trust_from
+    retired = {key.id for key in _generations(view, kind) if key.generation < oldest} - still_trusted
+    return stance.model_copy(update={"trusted": tuple(key for key in stance.trusted if key not in retired)})
+
+
+def _etcd_id(proven: Hosts) -> int:
+    """The etcd cluster that most members run, or else hold. The data of any other is then refused, never moved."""
+    holders = [facts for facts in proven.values() if facts.data and facts.data.cluster]
+    running = [facts for facts in holders if facts.service(layout.ETCD).running]
+    counts = Counter(facts.data.cluster for facts in running or holders if facts.data)
+    return counts.most_common(1)[0][0] if counts else 0
+
+
+def _unrecorded_etcd(view: "View", record: Record, proven: Hosts) -> int | None:
+    """The id of an etcd that serves this cluster, although it was founded or restored after the record was written."""
+    etcd_id, founding = _etcd_id(proven), record.founding
+    if not etcd_id or etcd_id in record.former_etcd:
+        return None
+    if founding is None:
+        return etcd_id
+    members = [host for host in record.roster if "etcd" in host.roles and host.address in view.listed]
+    held = {facts.data.cluster for facts in proven.values() if facts.data}
+    runs = any(facts.data and facts.service(layout.ETCD).running for facts in proven.values())
+    return etcd_id if runs and all(map(view.sees, members)) and founding.cluster_id not in held else None
+
+
+def _founding(view: "View", proven: Hosts, etcd_id: int) -> Founding:
+    """Always a closed one, so that no run founds etcd anew."""
+    holders = {host: facts for host, facts in proven.items() if facts.data and facts.data.cluster == etcd_id}
+    versions = [version for facts in holders.values() if (version := running_version(facts, layout.ETCD))]
+    return Founding(
+        token="rebuilt",
+        founders=tuple(sorted(host.address for host in holders)),
+        version=str(min(versions, default=view.settings.etcd or _OLDEST_ETCD)),
+        open=False,
+        etcd_id=etcd_id or None,
+    )

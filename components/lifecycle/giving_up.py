@@ -1,0 +1,74 @@
+"""Hosts that leave the cluster without being cleared: whether that is safe, and what is left on them."""
+
+from collections.abc import Iterator
+
+from ..certificates import access, catalogue
+from ..config import HostSettings
+from ..core import layout
+from ..core.facts import Blind
+from ..core.site import Site, together
+from ..core.view import View
+from ..errors import SlipwayError
+from ..host import https
+from ..host.host import label, rooted
+from . import ownership
+
+_SECONDS = 3
+_SERVERS = (("etcd", layout.CLIENT_PORT, catalogue.ETCD_CA), ("master", layout.API_PORT, catalogue.CLUSTER_CA))
+
+
+async def findings(site: Site, view: View) -> list[str]:
+    """Refuses to take a host for dead while it serves: only the way to log in to it may be broken."""
+    leaving = [host for host in view.enrolled("master", "etcd") if host.address not in view.listed]
+    unreached = {
+        host: seen
+        for host in leaving
+        if isinstance(seen := view.seen[host.address], Blind) and host.name not in view.settings.remove
+    }
+    serving = await together(_serves(site, view, host) for host in unreached)
+    return [
+        f"{label(host)}: is no longer listed and still serves the cluster, but can't be cleared: {seen.reason}\n"
+        f"Mend the login, or switch the host off. To leave it running, with its keys, name {host.name} in "
+        "slipway:remove."
+        for (host, seen), serves in zip(unreached.items(), serving, strict=True)
+        if serves
+    ]
+
+
+async def _serves(site: Site, view: View, host: HostSettings) -> bool:
+    """Whether its etcd or its API server answers one of the other hosts, with a certificate of this cluster."""
+
+    async def answers(peer: HostSettings, port: int, authority: catalogue.Authority) -> bool:
+        try:
+            route = await site.host(peer).route(port, host.address)
+            client = https.Client(route, host.address, access.context(view, authority))
+            await client.request("GET", "/version", seconds=_SECONDS)
+        except SlipwayError:
+            return False
+        return True
+
+    peers = view.visible(view.settings.with_role("master", "etcd"))[:1]
+    ports = [(port, authority) for role, port, authority in _SERVERS if role in host.roles]
+    return any(await together(answers(peer, *port) for peer in peers for port in ports))
+
+
+def left_on(view: View, host: HostSettings) -> Iterator[str]:
+    """Says what stays on a host that leaves, if it can't be reached or is not known to be ours."""
+    if other := ownership.other_cluster(view, host):
+        yield (
+            f"{label(host)}: left as it is, since {rooted(host, layout.MARKER)} says that it is now cluster {other}'s. "
+            "If that is wrong, stop its services and wipe it."
+        )
+    if view.sees(host):
+        return
+    revoked = "; etcd now turns its API server away" if host.address in view.record.etcd_clients else ""
+    left = {
+        "etcd": f"its data in {layout.DATA}, which etcd will not let back in",
+        "master": f"the cluster's keys in {layout.KUBERNETES} and {layout.STATE}{revoked}",
+        "worker": "its kubelet and its pods, and a certificate with which it can register again",
+        "balancer": "haproxy and keepalived, which would claim the virtual IP",
+        "client": f"the clients in {layout.CLIENTS}",
+    }
+    advice = " If it may be in other hands, rotate every key." if "master" in host.roles else ""
+    found = "; ".join(left.get(role, f"what it has as a {role}") for role in host.roles)
+    yield f"{label(host)}: removed without being reached. Left on it: {found}. Wipe it before it is used again.{advice}"

@@ -1,0 +1,27 @@
+"""Steps that write the notes by which a host is known: its marker, and the like."""
+
+from ..config import HostSettings
+from ..core import layout
+from ..core.record import Marker
+from ..core.site import Site
+from ..core.steps import Step
+from ..core.view import View
+from ..host import files
+
+
+def write(view: View, host: HostSettings, kind: str, text: str, file: files.File) -> list[Step]:
+    """Writes a note that stays out of the ledger, unless it is there as wanted."""
+    found = view.facts(host).files
+
+    async def action(site: Site) -> None:
+        await files.write(site.host(host), [file], found, None)
+
+    return [Step(kind, host, text, action)] if files.differs(file, found) else []
+
+
+def mark(view: View, host: HostSettings) -> list[Step]:
+    facts = view.facts(host)
+    marker = Marker(cluster=view.cluster, owner=view.identity.owner, address=host.address)
+    damage = " (damaged)" if facts.has(layout.MARKER) and facts.marker is None else ""
+    text = f"mark it as this stack's, in {layout.MARKER}{damage}"
+    return write(view, host, "mark host", text, files.File(layout.MARKER, marker.dump()))
