@@ -45,7 +45,10 @@ class Restore:
                 keyring, settings = Keyring(cluster=theirs), settings.model_copy(update={"adopt": theirs})
         keyring = keyring.union(restore.brought(backup.header, keyring.cluster))
         identity = stack.identity.model_copy(update={"keyring": keyring})
-        return cls(replace(stack, settings=settings, identity=identity), backup, settings is not stack.settings)
+        adopts = settings is not stack.settings
+        # A host that only has clients is left for `pulumi up`.
+        settings = settings.only(host for host in settings.hosts if host.roles != ("client",))
+        return cls(replace(stack, settings=settings, identity=identity), backup, adopts)
 
     async def run(self, site: Site, yes: bool) -> str:
         view = await self._guard(site)
@@ -77,7 +80,7 @@ class Restore:
             site.run.saved = restore.first_record(await site.view(), self.backup.header)
         view = await site.view()
         found = ownership.findings(_without_absent_others(view), known=False) or [
-            *preflight.findings(view),
+            *preflight.findings(replace(view, settings=view.settings.model_copy(update={"clients": ()}))),
             *await firewall.findings(site, view),
             *restore.findings(view, self.backup),
         ]
@@ -123,7 +126,7 @@ class Restore:
 
 
 def _without_absent_others(view: View) -> View:
-    """A worker, a balancer or a client host that can't be reached does not hold a restore up."""
+    """A worker or a balancer that can't be reached does not hold a restore up."""
     hosts = (host for host in view.settings.hosts if view.sees(host) or layout.is_control_plane(host))
     return replace(view, settings=view.settings.only(hosts))
 

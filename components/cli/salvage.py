@@ -12,9 +12,11 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from ..config import HostSettings, Settings, resolve
+from ..config import HostSettings, Settings
 from ..config.base import nearest
+from ..config.draft import Findings
 from ..config.flags import flag_name
+from ..config.resolving import examine, finish
 from ..errors import Refusal
 
 # They say which cluster is restored, onto which machines and with which programs, so no other value may stand in.
@@ -33,7 +35,7 @@ def salvage(raw: Mapping[str, object], base: Path, applied: Settings | None) -> 
     paths, tried, warnings = _file_paths(given), set[str](), list[str]()
     while True:
         try:
-            settings = resolve(given, base)
+            settings = finish(examine(given, base, Findings()))
             findings = list(_dangling(settings, given, paths - {file.path for file in settings.files}))
             if not findings:
                 return settings, warnings

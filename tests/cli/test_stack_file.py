@@ -161,8 +161,9 @@ def test_a_restore_with_an_empty_stack_and_blank_hosts_does_without(stack, new_s
     cluster = json.loads(stack.path("m1", RECORD).read_text())["cluster"]
     stack.kill("m1")
     blank = new_stack("m2", **{key: value for key, value in stack.config.items() if key != "hosts"})
-    blank.add("c1", "client", ssh=True)
-    blank.power_off("c1")
+    for name, role in (("c1", "client"), ("b1", "balancer")):
+        blank.add(name, role, ssh=True)
+        blank.power_off(name)
     spoil(blank)
     said = blank.slipway("restore", stack.folder / "backup", "--yes", "--from-cluster", cluster)
     assert "audit-policy-file" in said and "is left out" in said
