@@ -14,8 +14,11 @@ from typing import Any
 
 from ..config import HostSettings, Settings
 from ..config.base import nearest
-from ..config.draft import Findings
+from ..config.complete import complete
+from ..config.draft import Findings, draft
 from ..config.flags import flag_name
+from ..config.overrides import overridden
+from ..config.project import Project
 from ..config.resolving import examine, finish
 from ..errors import Refusal
 
@@ -30,7 +33,8 @@ Raw = dict[str, Any]
 
 def salvage(raw: Mapping[str, object], base: Path, applied: Settings | None) -> tuple[Settings, list[str]]:
     """The settings, and a warning for each value that gave way. Raises a Refusal with the errors in needed ones."""
-    given: Raw = copy.deepcopy(dict(raw))
+    # A key of Pulumi.yaml that the stack drops is no error here: the cluster runs without it.
+    given: Raw = copy.deepcopy(overridden(raw, Project.around(base).shared(Findings()), Findings()))
     before: Raw = json.loads(applied.to_json()) if applied else {}
     paths, tried, warnings = _file_paths(given), set[str](), list[str]()
     while True:
@@ -43,7 +47,9 @@ def salvage(raw: Mapping[str, object], base: Path, applied: Settings | None) -> 
             findings = list(refusal.findings)
         spare = {place: finding for finding in reversed(findings) if (place := _spare_place(given, finding))}
         if not spare:
-            raise Refusal(findings)
+            if applied is None or (unjudged := _if_as_applied(given, base, applied)) is None:
+                raise Refusal(findings)
+            return unjudged, [*warnings, *(f"{finding}\n  The cluster was installed so." for finding in findings)]
         # Files go first, since an error in a flag may only follow from one in a file.
         places = [place for place in spare if place[0] == "files"] or list(spare)
         # The last goes first, so that the others keep their positions.
@@ -52,6 +58,16 @@ def salvage(raw: Mapping[str, object], base: Path, applied: Settings | None) -> 
                 warnings.append(
                     f"{spare[place]}\n  This command can do without: {_give_way(given, before, place, tried)}."
                 )
+
+
+def _if_as_applied(given: Raw, base: Path, applied: Settings) -> Settings | None:
+    """The settings, if the needed ones are those last applied. A rule may be newer than the cluster that breaks it."""
+    unjudged = draft(Settings, given, "", Findings())
+    complete(unjudged, base.absolute())
+    if unjudged.findings.errors:
+        return None
+    settings = finish(unjudged)
+    return settings if all(getattr(settings, key) == getattr(applied, key) for key in NEEDED) else None
 
 
 def _file_paths(given: Raw) -> set[str]:

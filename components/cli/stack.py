@@ -32,7 +32,7 @@ class Stack:
     # Its keyring is empty until the first run.
     identity: Identity = field(repr=False)
     state: State
-    # Where else to look for the record, when no host of the settings has it.
+    # The hosts of the last run, by which the record is found even if none of them is listed now.
     leads: tuple[HostSettings, ...]
     # As `pulumi config --json` gives it, decrypted.
     config: Mapping[str, Any] = field(repr=False)
@@ -68,9 +68,12 @@ def open_stack(name: str | None, looking: bool = False) -> Stack:
         return sources.stack(sources.wanted or sources.state.settings(graph.KEYRING) or sources.salvaged())
     if sources.raw is None:
         return sources.stack(sources.applied)
-    # After a restore onto other hosts, and before the `up` that follows it, only the stack file knows them.
+    settings = logins.with_logins(sources.applied, sources.raw, sources.base)
     listed = logins.control_plane(sources.raw, sources.base)
-    return sources.stack(logins.with_logins(sources.applied, sources.raw, sources.base), *listed)
+    if {host.address for host in listed} & {host.address for host in settings.with_role("master", "etcd")}:
+        return sources.stack(settings)
+    # After a restore onto other hosts, and before the `up` that follows it, only the stack file knows them.
+    return sources.stack(settings, *listed)
 
 
 def open_for_restore(name: str | None) -> Stack:
@@ -130,14 +133,13 @@ class _Sources:
     def stack(self, settings: Settings, *leads: HostSettings) -> Stack:
         keyring, claimed = (self.state.outputs(graph.Node(token)) for token in (graph.KEYRING, graph.CLAIM))
         identity = Identity.from_state(keyring["keys"]) if keyring else new_identity()
-        by_address = {host.address: host for host in (*claim.leads(claimed or {}), *leads)}
         return Stack(
             engine=self.engine,
             named=self.named,
             settings=settings,
             identity=identity.adopting(settings.adopt),
             state=self.state,
-            leads=tuple(by_address.values()),
+            leads=(*leads, *claim.leads(claimed or {})),
             config=self.config,
             errors=self.errors,
         )

@@ -61,6 +61,23 @@ def test_what_it_needs_is_refused_and_nothing_else_is_named(bad, where):
     assert all(where in finding for finding in refusal.value.findings)
 
 
+def test_a_rule_that_the_cluster_has_always_broken_does_not_stop_it():
+    hosts = [host(), host(2, "worker", name="w" * 40 + "." + "w" * 40)]
+    applied = settings(hosts=[host(), host(2, "worker")])
+    long_named = applied.hosts[1].model_copy(update={"name": hosts[1]["name"]})
+    with pytest.raises(Refusal, match="shorten it"):
+        salvaged(applied, hosts=hosts)
+    applied = applied.model_copy(update={"hosts": (applied.hosts[0], long_named)})
+    assert salvaged(applied, hosts=hosts)[0] == applied
+
+
+def test_a_key_of_the_projects_that_the_stack_drops_costs_no_other(tmp_path):
+    (tmp_path / "Pulumi.yaml").write_text("config: {slipway:flags: {value: {apiserver: {audit-log-maxage: 7}}}}")
+    flags = {"apiserver": {"v": 2}}
+    raw = {"kubernetes": "1.34.3", "hosts": [host()], "flags": flags}
+    assert salvage(raw, tmp_path, None)[0] == settings(flags=flags)
+
+
 def test_only_the_bad_item_goes():
     good, expired = named("b.example.com"), named("a.example.com", days=(-9, -1))
     clients = [{"name": "kubectl"}, {"name": "a/b"}]
