@@ -117,7 +117,7 @@ def _stance(view: "View", kind: Kind, in_use: Sequence[KeysInUse]) -> Stance:
     trusted.setdefault(active.id, active)
     return Stance(
         active=active.id,
-        trusted=tuple(trusted),
+        trusted=tuple(sorted(trusted, key=lambda key_id: trusted[key_id].generation)),
         trust_from=max(1, min(wanted.trust_from, *(key.generation for key in trusted.values()))),
         unsettled=kind == "encryption" and len(trusted) > 1,
     )

@@ -10,7 +10,8 @@ from ..core.site import Site
 from ..errors import Refusal
 from . import ownership
 
-_PARTIAL = re.compile(r"--(target|exclude|exclude-protected|target-replace)(=.*)?|-[a-z]*t(urn:.*|=.*|\*.*)?", re.S)
+# `-t` may follow other one-letter switches in one word.
+_PARTIAL = re.compile(r"--(target|exclude|target-replace)(=.*)?|-[dfjry]*t.*", re.S)
 
 
 def engine_arguments() -> list[str]:
