@@ -1,17 +1,106 @@
-"""Rules about flags that need no host. Those that depend on what a cluster runs with are in lifecycle/flag_changes."""
+"""What can be said of flags without a host.
 
-from .draft import Draft
+Only what no cluster can be running with is an error here. The rest is refused once the hosts show that it would be a
+change, by lifecycle/flag_changes.py; `warnings` tells of it beforehand.
+"""
+
+from base64 import b64decode
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any
+
+from .base import MASK
+from .draft import Draft, Gap
+from .flag_files import ROLES, named_files, supplies
+from .flag_limits import breaches, limited, where
+from .flag_setup import Setup, kubelet_settings, traits
+from .flag_values import Given, dropped, items, kept
+
+# Slipway's own certificates and kubeconfigs, which a flag may name too.
+_OURS = ("/etc/kubernetes/pki/ca.crt", "/etc/kubernetes/pki/front-proxy-ca.crt", "/etc/kubernetes/pki/etcd/")
+
+
+def _refuse(settings: Draft, flag: str, problem: str) -> None:
+    settings.findings.add(where("apiserver", flag), problem)
 
 
 def one_way_to_authenticate(settings: Draft) -> None:
-    """The API server does not start with both."""
     flags = settings.flags.apiserver
     oidc = [name for name, values in flags.items() if values and name.startswith("oidc-")]
-    if oidc and flags.get("authentication-config"):
-        settings.findings.add(
-            f"{settings.flags.at('apiserver')}.authentication-config",
-            f"can't be combined with {', '.join(oidc)}; move those into the file's jwt list",
-        )
+    # Later versions are left to judge this themselves.
+    if oidc and flags.get("authentication-config") and settings.kubernetes.minor <= 34:
+        problem = f"can't be combined with {', '.join(oidc)}; put those in the file's jwt list"
+        _refuse(settings, "authentication-config", problem)
 
 
-RULES = (one_way_to_authenticate,)
+def one_way_to_authorize(settings: Draft) -> None:
+    flags = settings.flags.apiserver
+    rivals = [
+        name
+        for name, values in flags.items()
+        if values and (name == "authorization-mode" or name.startswith("authorization-webhook-"))
+    ]
+    if rivals and flags.get("authorization-config"):
+        problem = f"can't be combined with {', '.join(rivals)}; put those in the file's authorizers"
+        _refuse(settings, "authorization-config", problem)
+
+
+def admission_plugins_agree(settings: Draft) -> None:
+    enabled, disabled = (settings.flags.apiserver.get(f"{verb}-admission-plugins") for verb in ("enable", "disable"))
+    if (set(items(enabled)) & set(items(disabled))) - {MASK}:
+        problem = "names a plugin that enable-admission-plugins names too; take it out of one of them"
+        _refuse(settings, "disable-admission-plugins", problem)
+
+
+def one_token_signer(settings: Draft) -> None:
+    if any(settings.flags.apiserver.get("service-account-signing-endpoint") or ()):
+        problem = "can't be combined with the key that Slipway keeps; to replace it, use slipway:rotate.serviceAccount"
+        _refuse(settings, "service-account-signing-endpoint", problem)
+
+
+def an_issuer_is_left(settings: Draft) -> None:
+    issuers = settings.flags.apiserver.get("service-account-issuer") or ()
+    if not kept(issuers) and f"https://kubernetes.default.svc.{settings.network.dns_domain}" in dropped(issuers):
+        _refuse(settings, "service-account-issuer", "drops the default issuer and names no other; put a new one first")
+
+
+RULES = (one_way_to_authenticate, one_way_to_authorize, admission_plugins_agree, one_token_signer, an_issuer_is_left)
+
+
+def warnings(settings: Any) -> list[str]:
+    """What a run will refuse unless the hosts show that it is no change. `settings` may be a draft."""
+    found: list[str] = []
+    for program in ROLES:
+        for look in (_past_limits, _unsupplied):
+            with suppress(Gap):
+                found += look(settings, program)
+    return list(dict.fromkeys(found))
+
+
+def _readable(settings: Any, program: str) -> Given:
+    flags: Given = getattr(settings.flags, program)
+    return {flag: values for flag, values in flags.items() if MASK not in (values or ())}
+
+
+def _past_limits(settings: Any, program: str) -> Iterator[str]:
+    files = {}
+    for file in settings.files:
+        with suppress(Gap):
+            files[file.path] = b64decode(file.base64 or "")
+    has = traits(settings, (host.roles for host in settings.hosts))
+    layers = [host.kubelet_config for host in settings.hosts if "worker" in host.roles] if program == "kubelet" else []
+    for layer in layers or [{}]:
+        flags = {**_readable(settings, program), **kubelet_settings(limited(program), settings.kubelet_config, layer)}
+        for breach in breaches(program, Setup(flags, has, files, settings.network.dns_domain)):
+            yield f"{breach} A run refuses this, unless the cluster has it already."
+
+
+def _unsupplied(settings: Any, program: str) -> Iterator[str]:
+    for flag, path in named_files(program, _readable(settings, program)):
+        roles = {role for file in settings.files if supplies(file.path, path) for role in file.roles}
+        lacking = [host.name for host in settings.hosts if ROLES[program] in host.roles and not roles & {*host.roles}]
+        if lacking and not path.startswith(_OURS):
+            yield (
+                f"{where(program, flag)}: names a file that slipway:files does not put on {', '.join(lacking[:3])}. "
+                f"Add it there, with the role {ROLES[program]}. A run refuses this, unless the host has the file."
+            )

@@ -11,16 +11,16 @@ _HOST_FOLDERS = ("/etc/kubernetes/", "/var/lib/", "/var/log/")
 
 
 def arguments(settings: Settings, host: HostSettings, ours: Flags, theirs: Flags) -> tuple[str, ...]:
-    paths = {path for file in settings.files for path in (file.path, parent(file.path))} - {"/"}
-
-    def placed(value: str) -> str:
-        """Under a `root`, a path that an operator gives is a path of that host."""
-        is_path = value in paths or (value.startswith(_HOST_FOLDERS) and not value.startswith(host.root or "/"))
-        return rooted(host, value) if is_path else value
-
     merged = {name: values(value) for name, value in ours.items()}
-    merged |= {name: [placed(text) for text in values(value)] for name, value in theirs.items()}
+    merged |= {name: [placed(settings, host, text) for text in values(value)] for name, value in theirs.items()}
     return tuple(f"--{name}={value}" for name in sorted(merged) for value in merged[name])
+
+
+def placed(settings: Settings, host: HostSettings, value: str) -> str:
+    """Under a `root`, a path that an operator gives is a path of that host."""
+    paths = {path for file in settings.files for path in (file.path, parent(file.path))} - {"/"}
+    is_path = value in paths or (value.startswith(_HOST_FOLDERS) and not value.startswith(host.root or "/"))
+    return rooted(host, value) if is_path else value
 
 
 def values(value: str | Sequence[str] | None) -> Sequence[str]:

@@ -17,6 +17,7 @@ from ..errors import SlipwayError
 from ..host import https
 from ..host.host import label
 from ..masters import api
+from . import pinned_flags
 
 _SECONDS = 20
 
@@ -39,7 +40,7 @@ class Endpoint(Resource):
 
 
 def plan(view: View, found: str | None, unfinished: Sequence[str] = ()) -> list[Step]:
-    steps = _note_etcd_clients(view)
+    steps = _note_applied(view)
     down = [host for host in view.settings.hosts if not view.sees(host) and not view.in_maintenance(host)]
     if found:
         steps.append(Step("check endpoint", None, f"check that {view.endpoint} serves the API ({found})", _check))
@@ -59,11 +60,19 @@ def plan(view: View, found: str | None, unfinished: Sequence[str] = ()) -> list[
     return steps
 
 
-def _note_etcd_clients(view: View) -> list[Step]:
-    serials = placement.etcd_client_serials(view)
-    text = "record which certificate each master shows to etcd"
-    step = Step("record serials", None, text, lambda site: site.save(lambda record: record.but(etcd_clients=serials)))
-    return [] if serials == view.record.etcd_clients else [step]
+def _note_applied(view: View) -> list[Step]:
+    """One step, since each write of the record costs another look at the hosts."""
+    serials, pinned = placement.etcd_client_serials(view), pinned_flags.to_record(view)
+    lines = []
+    if serials != view.record.etcd_clients:
+        lines.append("record which certificate each master shows to etcd")
+    if pinned != view.record.pinned_flags:
+        lines.append("record the flags that stored objects and tokens depend on")
+
+    async def action(site: Site) -> None:
+        await site.save(lambda record: record.but(etcd_clients=serials, pinned_flags=pinned))
+
+    return [Step("record serials", None, "\n".join(lines), action)] if lines else []
 
 
 async def _check(site: Site) -> None:

@@ -4,7 +4,7 @@ from ..core import graph
 from ..core.resource import Resource
 from ..core.site import Site, together
 from ..errors import Refusal, SlipwayError
-from . import firewall, ownership, preflight, transitions
+from . import firewall, flag_changes, named_files, ownership, pinned_flags, preflight, transitions
 from .kinds import resources
 
 # Every resource that works on hosts or on the API. The Endpoint only reports what the others left undone.
@@ -35,10 +35,15 @@ async def check(site: Site, known: bool, again: bool = False) -> None:
     view = await site.view()
     foreign = ownership.findings(view, known)
     unfit = [*preflight.findings(view), *([] if again else await firewall.findings(site, view))]
+    named = named_files.Found() if foreign else await named_files.look(site, view)
+    unfit += named.findings
     found = [*foreign, *unfit]
     # On someone else's hosts, or unfit ones, the rest would only be noise.
     if not foreign:
         found += transitions.findings(view)
+        found += flag_changes.findings(view, named.contents)
+        found += await flag_changes.quota_findings(site, view)
+        found += await pinned_flags.findings(site, view)
     if not found:
         refusals = await together(map(refusal_of, resources(site, *_MAY_REFUSE).values()))
         found = [finding for findings in refusals for finding in findings]

@@ -7,7 +7,7 @@ from ..binaries.builds import Build
 from ..certificates import catalogue
 from ..certificates.catalogue import crt, key
 from ..certificates.placement import placement
-from ..config import HostSettings
+from ..config import HostSettings, controllers
 from ..core import flags, layout, placing
 from ..core.daemons import Daemon, listening
 from ..core.flags import Flags
@@ -15,7 +15,7 @@ from ..core.view import View
 from ..host.files import parent
 from ..host.host import rooted
 from ..host.services.model import Container, Service
-from . import api
+from . import api, merging
 
 # Beyond the delay, a stopping API server gives its requests a minute.
 _STOP_SECONDS = 75
@@ -84,22 +84,21 @@ def _service(view: View, host: HostSettings, program: _Program, build: Build, fi
 
 
 def _programs(view: View, host: HostSettings) -> list[_Program]:
-    theirs = view.settings.flags
     keys = (crt("ca"), catalogue.TOKEN_KEY)
     return [
         _Program(
             layout.API_SERVER,
             _api_server(view, host),
-            theirs.apiserver,
+            merging.api_server(view),
             (*keys, crt("etcd/ca"), catalogue.TOKEN_PUBLIC_KEYS, layout.ENCRYPTION),
         ),
         _Program(
             layout.CONTROLLER_MANAGER,
             {**_client(host, "controller-manager"), **_controller_manager(view, host)},
-            theirs.controller_manager,
+            merging.controller_manager(view),
             (*keys, _kubeconfig("controller-manager")),
         ),
-        _Program(layout.SCHEDULER, _client(host, "scheduler"), theirs.scheduler, (_kubeconfig("scheduler"),)),
+        _Program(layout.SCHEDULER, _client(host, "scheduler"), merging.scheduler(view), (_kubeconfig("scheduler"),)),
     ]
 
 
@@ -113,10 +112,7 @@ _SERVING: Flags = {
     "tls-cipher-suites": _CIPHERS,
     "client-ca-file": Path(crt(catalogue.CLIENT_CA)),
     "requestheader-client-ca-file": Path(crt("front-proxy-ca")),
-    "requestheader-allowed-names": "front-proxy-client",
-    "requestheader-username-headers": "X-Remote-User",
-    "requestheader-group-headers": "X-Remote-Group",
-    "requestheader-extra-headers-prefix": "X-Remote-Extra-",
+    **merging.FRONT_PROXY,
 }
 
 
@@ -134,8 +130,8 @@ def _api_server(view: View, host: HostSettings) -> Flags:
         "tls-cert-file": Path(crt("apiserver")),
         "tls-private-key-file": Path(key("apiserver")),
         "tls-sni-cert-key": [f"{rooted(host, crt(n))},{rooted(host, key(n))}:{','.join(names)}" for n, names in named],
-        "authorization-mode": "Node,RBAC",
-        "enable-admission-plugins": "NodeRestriction",
+        "authorization-mode": ",".join(merging.AUTHORIZERS),
+        "enable-admission-plugins": merging.NODE_RESTRICTION,
         "enable-bootstrap-token-auth": "true",
         # Webhooks and aggregated APIs by their pods' addresses, since a master has no kube-proxy.
         "enable-aggregator-routing": "true",
@@ -151,7 +147,7 @@ def _api_server(view: View, host: HostSettings) -> Flags:
         "kubelet-preferred-address-types": "InternalIP,ExternalIP,Hostname",
         "proxy-client-cert-file": Path(crt("front-proxy-client")),
         "proxy-client-key-file": Path(key("front-proxy-client")),
-        "service-account-issuer": f"https://kubernetes.default.svc.{settings.network.dns_domain}",
+        "service-account-issuer": merging.default_issuer(view),
         "service-account-key-file": Path(catalogue.TOKEN_PUBLIC_KEYS),
         "service-account-signing-key-file": Path(catalogue.TOKEN_KEY),
         "service-cluster-ip-range": settings.network.services,
@@ -177,7 +173,7 @@ def _controller_manager(view: View, host: HostSettings) -> Flags:
     contained = view.runtime(host) == "container"
     return {
         "cluster-name": "kubernetes",
-        "controllers": "*,bootstrapsigner,tokencleaner",
+        "controllers": ",".join(["*", *controllers.ADDED]),
         "root-ca-file": Path(crt("ca")),
         "cluster-signing-cert-file": Path(crt(catalogue.SIGNER)),
         "cluster-signing-key-file": Path(key(catalogue.SIGNER)),

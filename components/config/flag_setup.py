@@ -1,0 +1,81 @@
+"""What the limits on flags judge: one program's flags, the files that they name, and what the cluster has."""
+
+import json
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from enum import Enum, auto
+from typing import Any
+
+from . import pulumi_yaml
+from .flag_values import Given, Values, last
+
+KUBELET_CONFIG = "kubeletConfig."
+
+
+class Trait(Enum):
+    """Something about a cluster that makes it count on a flag."""
+
+    BALANCER = auto()
+    ENDPOINT = auto()
+    WORKERS = auto()
+    MASTER_WITHOUT_PROXY = auto()
+    OUR_NETWORK = auto()
+    KUBE_PROXY = auto()
+
+
+def traits(settings: Any, roles: Iterable[Iterable[str]]) -> frozenset[Trait]:
+    """`settings` may be a draft. `roles` are those of each host."""
+    hosts = [set(one) for one in roles]
+    found = {
+        Trait.BALANCER: any("balancer" in host for host in hosts),
+        Trait.ENDPOINT: settings.endpoint is not None,
+        Trait.WORKERS: any("worker" in host for host in hosts),
+        Trait.MASTER_WITHOUT_PROXY: any("master" in host and "worker" not in host for host in hosts),
+        Trait.OUR_NETWORK: settings.network.plugin == "bridge",
+        Trait.KUBE_PROXY: settings.network.kube_proxy,
+    }
+    return frozenset(trait for trait, holds in found.items() if holds)
+
+
+@dataclass(frozen=True)
+class Setup:
+    """A flag that is not in `flags` has Slipway's default, or the program's if Slipway has none."""
+
+    flags: Given = field(repr=False)
+    traits: frozenset[Trait] = frozenset()
+    files: Mapping[str, bytes] = field(default_factory=dict, repr=False)
+    dns_domain: str = "cluster.local"
+
+    def document(self, flag: str) -> Mapping[str, Any] | None:
+        """The YAML or JSON file that a flag names. None if it is unknown, or one that the program must judge."""
+        content = self.files.get(last(self.flags.get(flag)))
+        return None if content is None else mapping_in(content)
+
+
+def mapping_in(content: bytes) -> Mapping[str, Any] | None:
+    parsers: tuple[Callable[[bytes], object], ...] = (json.loads, lambda data: pulumi_yaml.load(data).value)
+    for parse in parsers:
+        try:
+            found = parse(content)
+        except (ValueError, RecursionError):
+            continue
+        return found if isinstance(found, Mapping) else None
+    return None
+
+
+def kubelet_settings(names: Iterable[str], *layers: Mapping[str, Any]) -> dict[str, Values]:
+    """The keys of a KubeletConfiguration among `names`, in the form of flags. A later layer overrides an earlier."""
+    found: dict[str, Values] = {}
+    for name in (name for name in names if name.startswith(KUBELET_CONFIG)):
+        for layer in layers:
+            value: Any = layer
+            for key in name.removeprefix(KUBELET_CONFIG).split("."):
+                if not isinstance(value, Mapping):
+                    value = None
+                elif key not in value:
+                    break
+                else:
+                    value = value[key]
+            else:
+                found[name] = None if value in (None, []) else (str(value),)
+    return found

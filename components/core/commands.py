@@ -1,0 +1,68 @@
+"""The flags with which a host's services run, read back from their definitions. Pure."""
+
+import shlex
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import lru_cache
+
+from ..config import HostSettings, Role
+from ..host.services import manager
+from .ready import Ready
+from .view import View
+
+
+@dataclass(frozen=True)
+class Command:
+    host: HostSettings
+    flags: Mapping[str, tuple[str, ...]] = field(repr=False)
+    # The version that it has run at. None for a definition that is only written, and may never have worked.
+    version: str | None
+    # The configuration files that were kept with it, if it is the last ready one.
+    files: Mapping[str, bytes] = field(default_factory=dict, repr=False)
+
+
+def defined(view: View, role: Role, service: str) -> list[Command]:
+    """On each of the cluster's hosts with this role: the service's last ready command, and the one defined now."""
+    found = []
+    for host in filter(view.is_ours, view.enrolled(role)):
+        facts, path = view.facts(host), manager(host).definition_path(service)
+        if ready := Ready.on_host(facts, service):
+            kept = {file.path: file.content for file in ready.unpacked() if isinstance(file.content, bytes)}
+            found.append(Command(host, flags_in(kept.get(path, b"")), ready.version, kept))
+        if (entry := facts.files.entries.get(path)) and entry.content:
+            state = facts.service(service)
+            runs = state.running and state.started_with.get(path) == entry.sha256
+            found.append(Command(host, flags_in(entry.content), state.version if runs else None))
+    # Slipway gives each program a kubeconfig or a certificate. A definition with neither is damaged, or not ours.
+    return [command for command in found if {"kubeconfig", "etcd-certfile", "cert-file"} & command.flags.keys()]
+
+
+def proven(view: View, role: Role, service: str) -> list[Command]:
+    """Those that run, or that were the last to become ready."""
+    return [command for command in defined(view, role, service) if command.version]
+
+
+@lru_cache(maxsize=256)
+def flags_in(definition: bytes) -> Mapping[str, tuple[str, ...]]:
+    """Both service managers write each argument on an indented line. One that was cut short has no flags."""
+    rows = definition.decode(errors="replace").split("\n")
+    last = max((index for index, row in enumerate(rows) if row.startswith("  ")), default=len(rows))
+    if last >= len(rows) - 1 or rows[last].endswith(" \\"):
+        return {}
+    flags: dict[str, tuple[str, ...]] = {}
+    for word in (_word(row.removesuffix(" \\").strip(" ")) for row in rows if row.startswith("  ")):
+        name, equals, value = word.removeprefix("--").partition("=")
+        if word == "--rootfs":
+            flags.clear()  # Those were podman's.
+        elif equals and word.startswith("--"):
+            flags[name] = (*flags.get(name, ()), value)
+    return flags
+
+
+def _word(text: str) -> str:
+    try:
+        word = "".join(shlex.split(text))
+    except ValueError:
+        return ""
+    # Only a unit has double quotes around a word.
+    return word.replace("%%", "%").replace("$$", "$") if text.startswith('"') else word

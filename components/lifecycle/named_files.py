@@ -1,0 +1,87 @@
+"""Whether each file that a flag names will be there for its program. A host is asked only if `files` lacks one."""
+
+import shlex
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from ..certificates.placement import placement
+from ..config import HostSettings
+from ..config.flag_files import JUDGED, ROLES, named_files, supplies
+from ..config.flag_limits import where
+from ..core import flags, layout, placing
+from ..core.site import Site, together
+from ..core.view import View
+from ..errors import SlipwayError
+from ..host.host import label, lines
+
+# What a container gets from its host, apart from `files`.
+_SYSTEM = ("/lib/", "/lib64/", "/usr/lib", "/etc/ssl/certs/", "/etc/pki/", "/usr/share/ca-certificates/")
+_MOUNTED = {"master": (f"{layout.KUBERNETES}/", *_SYSTEM), "etcd": (f"{layout.PKI}/etcd/", *_SYSTEM)}
+
+
+@dataclass(frozen=True)
+class Named:
+    program: str
+    flag: str
+    path: str = field(repr=False)
+
+
+@dataclass
+class Found:
+    findings: list[str] = field(default_factory=list)
+    # By path, the hosts' own files that the limits on flags judge.
+    contents: dict[str, bytes] = field(default_factory=dict, repr=False)
+
+
+async def look(site: Site, view: View) -> Found:
+    found = Found()
+    for findings in await together(_of_host(site, view, host, found) for host in view.visible(view.settings.hosts)):
+        found.findings += findings
+    return found
+
+
+def unsupplied(view: View, host: HostSettings) -> Iterator[Named]:
+    for program in (program for program, role in ROLES.items() if role in host.roles):
+        for flag, path in named_files(program, getattr(view.settings.flags, program)):
+            theirs = placing.operator_files(view.settings, host)
+            if not any(supplies(file.path, path) for file in theirs) and not _is_ours(view, host, path):
+                yield Named(program, flag, path)
+
+
+def _is_ours(view: View, host: HostSettings, path: str) -> bool:
+    return path.startswith(f"{layout.KUBERNETES}/") and path in placement(view, host).expected
+
+
+async def _of_host(site: Site, view: View, host: HostSettings, found: Found) -> list[str]:
+    wanted = list(unsupplied(view, host))
+    if not wanted:
+        return []
+    words = [shlex.quote(flags.placed(view.settings, host, one.path)) for one in wanted]
+    # A service's working folder is /.
+    script = lines("cd /", (f"if [ -e {word} ]; then echo yes; else echo no; fi" for word in words))
+    try:
+        exists = [row == b"yes" for row in (await site.host(host).run(script)).split()]
+        for one, word, there in zip(wanted, words, exists, strict=True):
+            if there and one.flag in JUDGED:
+                read = f"cd /; [ ! -f {word} ] || head -c 1048576 -- {word}"
+                found.contents[one.path] = await site.host(host).run(read)
+    except SlipwayError as error:
+        return [f"{label(host)}: can't look for the files that flags name: {error}"]
+    return [
+        f"{label(host)}: {where(one.program, one.flag)} names a file {problem}. "
+        f"Supply it in slipway:files, with the role {ROLES[one.program]}."
+        for one, there in zip(wanted, exists, strict=True)
+        if (problem := why_absent(view, host, one, there))
+    ]
+
+
+def why_absent(view: View, host: HostSettings, named: Named, exists: bool) -> str | None:
+    """The path is not quoted, since a flag's value may be a secret."""
+    if not exists:
+        return "that the host does not have"
+    if view.facts(host).files.owned.get(named.path) == placing.OPERATOR:
+        return "that this run would remove, since slipway:files no longer puts it there"
+    mounted = _MOUNTED.get(ROLES[named.program])
+    if mounted and view.runtime(host) == "container" and not named.path.startswith(mounted):
+        return "that its container can't see"
+    return None

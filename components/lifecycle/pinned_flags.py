@@ -1,0 +1,124 @@
+"""Keeps the API server's flags from hiding stored objects or invalidating tokens, and notes them in the record.
+
+The record speaks for masters that were rebuilt, and travels with each backup.
+"""
+
+import base64
+from collections.abc import Iterator
+
+from ..backup.format import Backup
+from ..config.flag_limits import where
+from ..config.flag_values import dropped, items
+from ..core.site import Site
+from ..core.view import View
+from ..errors import SlipwayError
+from ..etcd.observe import api, observe
+from ..masters import merging, pins
+from . import flag_changes
+
+# Every cluster has this object.
+_WITNESS = "/namespaces/kube-system"
+_MOVE = "To store them elsewhere, install a new cluster and copy the objects to it."
+
+
+def _wanted(view: View) -> dict[str, frozenset[str]]:
+    return pins.of(merging.api_server(view))
+
+
+def to_record(view: View) -> dict[str, tuple[str, ...]]:
+    """What the record holds once the settings are applied."""
+    noted = {flag: tuple(sorted(found)) for flag, found in _wanted(view).items()}
+    return noted | {flag_changes.TOLERATED: tuple(breach.key for breach in flag_changes.asked_for(view, {}))}
+
+
+def _applied(view: View, flag: str) -> list[frozenset[str]]:
+    """Each value that a master or the record shows."""
+    found = [value for values in pins.on_masters(view, flag).values() for value in values]
+    return found if (noted := pins.recorded(view, flag)) is None else [*found, noted]
+
+
+async def findings(site: Site, view: View) -> list[str]:
+    return [*await _prefix(site, view), *overrides(view), *tokens(view)]
+
+
+async def _prefix(site: Site, view: View) -> list[str]:
+    applied, wanted = _applied(view, pins.PREFIX), pins.prefix(view.settings.flags.apiserver).rstrip("/")
+    founding = view.stored.founding if view.stored else None
+    if _wanted(view)[pins.PREFIX] in applied or founding is None or (founding.open and not applied):
+        return []
+    if applied:
+        # A cluster whose prefix was changed by mistake may go back to its objects.
+        hidden = await _first_key(site, wanted + _WITNESS, wanted + _WITNESS + "\0") is None
+    else:
+        hidden = not (await _first_key(site, "/", "0") or wanted + "/").startswith(wanted + "/")
+    if not hidden:
+        return []
+    back = "Remove it." if pins.digests([pins.DEFAULT_PREFIX]) in applied else "Set it back to what it was."
+    found = "etcd holds the cluster's objects under another prefix, so all of them would vanish from the API."
+    return [f"{where('apiserver', pins.PREFIX)}: {found} {back} {_MOVE}"]
+
+
+async def _first_key(site: Site, start: str, end: str) -> str | None:
+    """None if etcd has no key in this range, or can't be asked."""
+    view, cluster = await observe(site)
+    bounds = {"key": start, "range_end": end}
+    request = {name: base64.b64encode(text.encode()).decode() for name, text in bounds.items()}
+    for address in cluster.voters():
+        try:
+            said = await (await api(site, view, address)).call("kv/range", {**request, "limit": 1, "keys_only": True})
+        except SlipwayError:
+            continue
+        return next((base64.b64decode(pair["key"]).decode(errors="replace") for pair in said.get("kvs", ())), None)
+    return None
+
+
+def overrides(view: View) -> Iterator[str]:
+    """A cluster's first one is refused by the limit on this flag."""
+    applied = _applied(view, pins.OVERRIDES)
+    if any(applied) and _wanted(view)[pins.OVERRIDES] not in applied:
+        yield (
+            f"{where('apiserver', pins.OVERRIDES)}: differs from what the cluster's objects were stored with, so some "
+            f"would vanish from the API. Set it back to what it was. {_MOVE}"
+        )
+
+
+def tokens(view: View) -> Iterator[str]:
+    theirs, wanted = view.settings.flags.apiserver, _wanted(view)
+    given_up = dropped(theirs.get(pins.ISSUERS) or ())
+    for flag, noun, words in (
+        (pins.ISSUERS, "issuer", given_up),
+        (pins.AUDIENCES, "audience", [*given_up, *dropped(items(theirs.get(pins.AUDIENCES)))]),
+    ):
+        if (pins.in_use(view, flag) or frozenset()) - wanted[flag] - pins.digests(words):
+            yield (
+                f"{where('apiserver', flag)}: leaves out an {noun} that the cluster has had, so service account tokens "
+                f"in use would be rejected. List the old {noun} after the new one. Once no token needs it, put a - "
+                f"before it for one run, and then take it out."
+            )
+            # An issuer is an audience too, unless those are given.
+            return
+
+
+async def restore_findings(view: View, backup: Backup) -> list[str]:
+    """Whether the API servers would look for a backup's objects where it has them."""
+    noted, wanted = backup.header.record.pinned_flags or {}, _wanted(view)
+    differing = [
+        flag for flag in (pins.PREFIX, pins.OVERRIDES) if flag in noted and frozenset(noted[flag]) != wanted[flag]
+    ]
+    witness = pins.prefix(view.settings.flags.apiserver).rstrip("/") + _WITNESS
+    if pins.PREFIX not in noted and not await _contains(backup, witness.encode()):
+        differing.append(pins.PREFIX)
+    return [
+        f"{where('apiserver', flag)}: differs from what the backup's objects were stored with, so the API would not "
+        "show them. Set it as it was when the backup was made."
+        for flag in differing
+    ]
+
+
+async def _contains(backup: Backup, text: bytes) -> bool:
+    tail = b""
+    async for chunk in backup.snapshot():
+        if text in tail + chunk:
+            return True
+        tail = chunk[-len(text) :]
+    return False
