@@ -55,13 +55,39 @@ prune() {
   while [ $# -gt "$count" ]; do rm -f "$1"; shift; done
 }
 
-# The record and the keyring are read now, since a rotation may have changed them since this job was written.
+# Prints the JSON file $1 on one line, if it is whole, this cluster's, and in a format up to $2.
+# Slipway writes one value a line, so each line can be checked by itself.
+document() {
+  string='"([ !#-[]|[]-~]|\\.)*"'
+  value="($string|-?[0-9][0-9.e+-]*|true|false|null|\\{\\}|\\[\\])"
+  [ -f "$1" ] && ! LC_ALL=C grep -aqvE "^ *(($string: )?($value,?|[[{])|[]}],?)\$" "$1" || return 1
+  [ "$(head -n 1 "$1")$(tail -n 1 "$1")" = '{}' ] && [ "$(grep -c '[[{]$' "$1")" = "$(grep -c '^ *[]}]' "$1")" ] &&
+    grep -qE "^ \"format\": [1-$2],\$" "$1" && grep -qF " \"cluster\": \"$id\"" "$1" && tr -d '\n' <"$1"
+}
+
+# Whether the text $1 has each line of $2 in it. There must be one.
+has_all() {
+  [ -n "$2" ] && printf '%s\n' "$2" | while IFS= read -r row; do case $1 in *"$row"*) ;; *) exit 1;; esac; done
+}
+
+# They are read now, since a rotation may have changed them since this job was written.
+# Each must know the keys that the API server uses, or it is stale and the backup would not restore.
+read_keys() {
+  mend='so no backup was made and none was pruned; run pulumi up'
+  recorded=$(document "$record" "$record_format") || fail "$record is missing, damaged or from a newer Slipway, $mend"
+  keys=$(document "$keyring" "$keyring_format") || fail "$keyring is missing, damaged or from a newer Slipway, $mend"
+  has_all "$recorded" "$(sed -n 's/^ *"name": \(".*"\),$/\1/p' "$encryption" | head -n 1)" ||
+    fail "$record does not name the first key of $encryption, $mend"
+  has_all "$keys" "$(sed -n 's/^ *"secret": //p' "$encryption"; grep -ohE '^[A-Za-z0-9+/]{40,}' "$authority_key" "$token_key")" ||
+    fail "$keyring lacks a key that this master uses, $mend"
+}
+
 write_backup() {
   mkdir "$draft"
   now=$(date +%s)
-  recorded=$(tr -d '\n' <"$record")
   ask snapshot save "$draft/snapshot" >/dev/null || fail "the snapshot of $member failed; see its log"
-  keys=$(tr -d '\n' <"$keyring")
+  # A key that was made during the snapshot may be in use in it.
+  keys=$(document "$keyring" "$keyring_format") || fail "$keyring was damaged during the snapshot, $mend"
   header=$(printf '{"created":"%s","kubernetes":"%s","etcd":"%s","record":%s,"keyring":%s}' \
     "$(date -u -d "@$now" +%FT%TZ)" "$kubernetes" "$etcd" "$recorded" "$keys")
   { header_lines "$header"; cat "$draft/snapshot"; } >"$draft/backup"
@@ -74,6 +100,7 @@ write_backup() {
 }
 
 rm -rf "$draft"
+read_keys
 choose_member
 make_room
 write_backup

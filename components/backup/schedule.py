@@ -5,10 +5,12 @@ from collections.abc import Mapping
 from datetime import datetime
 from importlib import resources
 
-from ..certificates.catalogue import ETCD_CA, ETCD_CLIENT, crt, key
+from ..certificates.catalogue import CLUSTER_CA, ETCD_CA, ETCD_CLIENT, TOKEN_KEY, crt, key
 from ..config import HostSettings
 from ..core import flags, layout, placing
 from ..core.facts import Facts
+from ..core.keyring import Keyring
+from ..core.record import Record
 from ..core.resource import Resource
 from ..core.site import Site, together
 from ..core.steps import Step, script, side_by_side
@@ -95,6 +97,9 @@ def _job(view: View, host: HostSettings) -> str:
         "servers": layout.SERVERS,
         "record": layout.RECORD,
         "keyring": layout.KEYRING,
+        "encryption": layout.ENCRYPTION,
+        "authority_key": key(CLUSTER_CA.name),
+        "token_key": TOKEN_KEY,
         "after": AFTER,
         "failure": FAILURE,
         "authority": crt(ETCD_CA.name),
@@ -103,6 +108,9 @@ def _job(view: View, host: HostSettings) -> str:
     }
     settings = {
         "cluster": view.cluster[:8],
+        "id": view.cluster,
+        "record_format": Record.FORMAT,
+        "keyring_format": Keyring.FORMAT,
         "host": host.name,
         "kubernetes": view.settings.kubernetes,
         "members": " ".join(layout.url(member.address, layout.CLIENT_PORT) for member in members),
@@ -175,18 +183,18 @@ def remove(host: HostSettings, facts: Facts) -> list[Step]:
     )
     commands = lines(
         stop if host.root is None else "",
-        f"rm -rf {quoted(host, layout.BACKUP_JOB, layout.BACKUPS + '/.partial')}",
+        f"rm -rf {quoted(host, layout.BACKUPS + '/.partial')}; rm -f {quoted(host, FAILURE)}",
         files.remove(host, paths, facts.files, keep=False),
+        f"rmdir {quoted(host, layout.BACKUP_JOB)} 2>/dev/null || :",
         "systemctl daemon-reload" if host.root is None else "",
     )
     return [script("remove schedule", host, "remove the job for scheduled backups; the backups stay", commands)]
 
 
-def strip_keys(host: HostSettings, facts: Facts) -> list[Step]:
+def strip_keys(host: HostSettings, facts: Facts, cluster: str) -> list[Step]:
     """For a host that is no longer a master. Its backups still restore, with the keys in the stack's state."""
-    cluster = facts.marker.cluster[:8] if facts.marker else None
     held = (*facts.files.under(layout.SNAPSHOTS), *facts.files.under(layout.BACKUPS))
-    paths = [path for path in held if cluster and cluster in path and path.endswith(ENDING) and taken(path)]
+    paths = [path for path in held if cluster[:8] in path and path.endswith(ENDING) and taken(path)]
     commands = lines(
         FUNCTIONS,
         f"for file in {quoted(host, *paths)}; do",

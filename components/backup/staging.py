@@ -50,7 +50,9 @@ async def plan(site: Site, view: View, host: HostSettings, backup: Backup, found
         return [*servers.install(view, host, [build]), _stage(view, host, build, backup, founding)]
     if not facts.has(build.folder) or build in (await servers.of(site, view, host)).values():
         return []
-    commands = lines(files.remove(host, [build.path], facts.files, keep=False), f"rm -rf {quoted(host, build.folder)}")
+    commands = lines(
+        files.remove(host, [build.path], facts.files, keep=False), files.remove_build_folders(host, [build.folder])
+    )
     return [script("remove tool", host, f"remove {build.title}", commands)]
 
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from ..config import HostSettings
-from ..core import layout
+from ..core import layout, placing
 from ..core.facts import Facts
 from ..core.site import Site, together
 from ..core.steps import Step
@@ -58,8 +58,9 @@ async def find(site: Site, wanted: Sequence[Wanted]) -> dict[str, Build]:
 
 def install(host: HostSettings, facts: Facts, builds: dict[str, Build], group: str, disk: str) -> list[Step]:
     """`builds` is by path on the host; `disk` is the folder whose free space they need."""
-    causes = {path: files.differs(_file(path, build), facts.files) for path, build in builds.items()}
+    causes = {path: placing.reason_to_write(_file(path, build), facts, group) for path, build in builds.items()}
     needed = {path: builds[path] for path, cause in causes.items() if cause}
+    placing.require_clear(host, facts, needed, group)
     require_room(host, facts, disk, sum(build.artifact.size for build in needed.values()))
 
     def step(path: str, build: Build) -> Step:

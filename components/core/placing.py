@@ -1,15 +1,17 @@
 """Steps that put files on a host and take them away."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from ..config import HostSettings, Role, Settings
-from ..host import files
+from ..errors import Refusal
+from ..host import files, originals, places
 from ..host.files import File
+from ..host.host import label
 from .facts import Facts
 from .site import Site
-from .steps import Step, script
+from .steps import Step
 
-OPERATOR = "files"
+OPERATOR = places.OPERATOR
 # The operator's file is written by the first of its roles that a host has, so that one step owns each path.
 _WRITERS: tuple[Role, ...] = ("etcd", "master", "worker", "balancer", "client")
 
@@ -18,7 +20,8 @@ def write(
     host: HostSettings, facts: Facts, wanted: Iterable[File], group: str, causes: Mapping[str, str] | None = None
 ) -> list[Step]:
     """One step for all the files that are not as wanted, so that a certificate and its key change together."""
-    why = {file: cause for file in wanted if (cause := files.differs(file, facts.files) or _unrecorded(file, facts))}
+    why = {file: cause for file in wanted if (cause := reason_to_write(file, facts, group))}
+    require_clear(host, facts, [file.path for file in why], group)
     if not why:
         return []
     text = "\n".join(f"write {file.path} ({(causes or {}).get(file.path, cause)})" for file, cause in why.items())
@@ -29,16 +32,48 @@ def write(
     return [Step(f"write {group}", host, text, action)]
 
 
-def _unrecorded(file: File, facts: Facts) -> str | None:
-    """Someone else's copy of a client is left as theirs; anything else must be in the ledger to be removed one day."""
-    small = isinstance(file.content, bytes)
-    return "not in the ledger" if small and file.path not in facts.files.owned else None
+def reason_to_write(file: File, facts: Facts, group: str) -> str | None:
+    """A file that is as wanted is still written if its note is not, so that it can be removed one day."""
+    found = facts.files
+    if cause := files.differs(file, found):
+        return cause
+    if files.is_noted(file, found, group):
+        return None
+    if found.ledger.notes(file.path):
+        return "its note in the ledger is damaged or stale"
+    # Someone else's copy of the very same client is left as theirs.
+    theirs = not isinstance(file.content, bytes) and places.tenure(group, file.path) is places.Tenure.SHARED
+    return None if theirs else "not in the ledger"
+
+
+def require_clear(host: HostSettings, facts: Facts, paths: Iterable[str], group: str) -> None:
+    """Refuses if a folder, or anything else that is not a file, is in the way of these paths."""
+    advice = "Correct the path in slipway:files" if group == OPERATOR else "Slipway needs that path, so move it away"
+    if found := [obstacle for path in paths if (obstacle := files.obstacle(host, path, facts.files))]:
+        raise Refusal(f"{label(host)}: {one}, and Slipway replaces only files. {advice}." for one in found)
 
 
 def prune(host: HostSettings, facts: Facts, group: str, wanted: Collection[str], keep: bool) -> list[Step]:
     paths = sorted(path for path, owner in facts.files.owned.items() if owner == group and path not in wanted)
+    return remove(host, facts, group, paths, keep)
+
+
+def remove(host: HostSettings, facts: Facts, group: str, paths: Sequence[str], keep: bool) -> list[Step]:
     text = "\n".join(f"{'move aside' if keep else 'remove'} {path} (no longer needed)" for path in paths)
-    return [script(f"remove {group}", host, text, files.remove(host, paths, facts.files, keep))] if paths else []
+    return (
+        [removal(f"remove {group}", host, text, files.remove(host, paths, facts.files, keep, group))] if paths else []
+    )
+
+
+def removal(kind: str, host: HostSettings, text: str, commands: str) -> Step:
+    """Runs a script that removes files, and warns of each path that it left alone."""
+
+    async def action(site: Site) -> None:
+        said = (await site.host(host).run(commands, seconds=600)).decode(errors="replace")
+        for path in (row.removeprefix(originals.LEFT) for row in said.splitlines() if row.startswith(originals.LEFT)):
+            site.voice.warn(f"{label(host)}: {path} is no longer what Slipway put there, so it is left as it is.")
+
+    return Step(kind, host, text, action)
 
 
 def operator_files(settings: Settings, host: HostSettings, writer: Role | None = None) -> list[File]:

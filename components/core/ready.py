@@ -1,14 +1,19 @@
 """The last configuration with which a service became ready, as its host keeps it for a rollback."""
 
 import base64
+import re
 from collections.abc import Iterable
 from typing import Self
 
 from ..config import Version
+from ..errors import SlipwayError
+from ..host import places
 from ..host.files import File
 from . import layout
 from .facts import Facts
 from .stored import Document, Part
+
+_BUILD = re.compile(rf"{layout.SERVERS}/[a-z-]+-[0-9.]+-[0-9a-f]{{8}}".encode())
 
 
 class KeptFile(Part):
@@ -32,11 +37,56 @@ class Ready(Document):
         return cls(version=version, files=tuple(kept))
 
     @classmethod
-    def on_host(cls, facts: Facts, name: str) -> Self | None:
-        return cls.load(facts.files.content(ready_path(name)))
+    def on_host(cls, facts: Facts, name: str) -> "Ready | None":
+        """None unless it is fit to roll back to: whole, about this service alone, and with its program still there."""
+        ready = _load(facts, name)
+        if ready is None:
+            return None
+        try:
+            definition, *others = ready.unpacked()
+        except ValueError:
+            return None
+        fit = (
+            _is_definition(facts, name, definition)
+            and all(_is_read_by(facts, name, file.path) for file in others)
+            and all(0 <= file.mode <= 0o777 and file.owner in (None, "etcd") for file in (definition, *others))
+        )
+        return ready if fit else None
 
     def unpacked(self) -> list[File]:
-        return [File(file.path, base64.b64decode(file.base64), file.mode, file.owner) for file in self.files]
+        return [
+            File(file.path, base64.b64decode(file.base64, validate=True), file.mode, file.owner) for file in self.files
+        ]
+
+
+def _load(facts: Facts, name: str) -> Ready | None:
+    """A newer release's file is no reason to stop: the next configuration that becomes ready replaces it."""
+    try:
+        ready = Ready.load(facts.files.content(ready_path(name)))
+        if ready and (ready.version or name in layout.PORTS):
+            Version.parse(ready.version)
+    except (SlipwayError, ValueError, RecursionError):
+        return None
+    return ready
+
+
+def _is_definition(facts: Facts, name: str, file: File) -> bool:
+    text = file.content if isinstance(file.content, bytes) else b""
+    programs = (f"{folder.decode()}/bin/{name}" for folder in _BUILD.findall(text))
+    return (
+        file.path in (f"{places.UNITS}/{name}.service", f"{layout.STATE}/services/{name}")
+        and places.NOTICE.encode() in text
+        and all(map(facts.has, programs))
+    )
+
+
+def _is_read_by(facts: Facts, name: str, path: str) -> bool:
+    """A file that the operator has dropped since is the host's again."""
+    if name in (layout.HAPROXY, layout.KEEPALIVED):
+        return places.tenure("balancer", path) is not None and name.removeprefix("slipway-") in path
+    if name in places.WORKER_SERVICES:
+        return path in places.fixed_paths(name)
+    return facts.files.owned.get(path) == places.OPERATOR
 
 
 def ready_path(name: str) -> str:
@@ -45,6 +95,6 @@ def ready_path(name: str) -> str:
 
 def running_version(facts: Facts, name: str) -> Version | None:
     """What runs or, if nothing does, what last was ready."""
-    ready = Ready.on_host(facts, name)
+    ready = _load(facts, name)
     text = facts.service(name).version or (ready and ready.version)
     return Version.parse(text) if text else None

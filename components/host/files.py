@@ -3,24 +3,27 @@
 A file is written beside its place, checked, synced and renamed over the old one. So its path is
 never missing or half written, and neither a running binary nor a hard link to the old file changes.
 The ledger notes each path before it is written, which tells our files from anyone else's.
+What we displace is kept, and a folder is never replaced or removed.
 """
 
 import hashlib
+import re
 import secrets
 import shlex
-from collections.abc import AsyncIterator, Callable, Iterable, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from itertools import starmap
 from pathlib import Path, PurePosixPath
 
 from ..config import HostSettings
+from ..errors import SlipwayError
+from . import ledger, originals, places
 from .host import Host, lines, quoted, rooted
+from .places import Tenure
 from .survey import DIGEST, LEDGER, STAMP, STATE, TEMPORARY, Listing
 
-ASIDE = f"{STATE}/aside"
-# The first line of the files that we compose. A change to it restarts every service.
-NOTICE = "# Written by Slipway; `pulumi up` undoes edits."
+ASIDE = originals.ASIDE
+NOTICE = places.NOTICE
 
 
 @dataclass(frozen=True)
@@ -74,12 +77,41 @@ def differs(file: File, found: Listing) -> str | None:
     return None
 
 
+def obstacle(host: HostSettings, path: str, found: Listing) -> str | None:
+    """Why no file may be written at this path, if something there is more than a file or a link to one."""
+    if above := next((str(one) for one in PurePosixPath(path).parents if str(one) in found.not_folders), None):
+        return f"{path} is under {above}, which is not a folder"
+    entry = found.entries.get(path)
+    if entry is None:
+        return None
+    if entry.kind == "folder" or entry.links_to_folder:
+        return f"{path} is {'a link to ' if entry.links_to_folder else ''}a folder"
+    if entry.kind == "other":
+        return f"{path} is a device, a socket or a pipe"
+    # The kernel's table writes these four characters in octal.
+    listed = re.sub(r"[ \t\n\\]", lambda letter: f"\\{ord(letter[0]):03o}", rooted(host, path))
+    return f"{path} is a mount point" if f" {listed} " in found.probes.get("/proc/self/mounts", "") else None
+
+
+def is_noted(file: File, found: Listing, group: str) -> bool:
+    return found.ledger.vouches_for(group, file.path, _noted_digest(file))
+
+
+def _noted_digest(file: File) -> str | None:
+    return _link_digest(file.content.target) if isinstance(file.content, Link) else file.sha256
+
+
+def _link_digest(target: str) -> str:
+    return hashlib.sha256(target.encode(errors="surrogateescape")).hexdigest()
+
+
 def temporary(folder: str) -> str:
     return f"{folder}/{TEMPORARY}.{secrets.token_hex(6)}"
 
 
 def new_aside() -> str:
-    return f"{ASIDE}/{datetime.now(UTC):%Y%m%dT%H%M%SZ}-{secrets.token_hex(3)}"
+    """Its eight digits tell it from the folders in which earlier releases kept originals."""
+    return f"{ASIDE}/{datetime.now(UTC):%Y%m%dT%H%M%SZ}-{secrets.token_hex(4)}"
 
 
 def parent(path: str) -> str:
@@ -99,16 +131,16 @@ def removed_on_exit(host: HostSettings, paths: Iterable[str]) -> str:
 
 async def write(host: Host, files: Sequence[File], found: Listing, group: str | None, then: str = "") -> None:
     """Stages all the files, and only then renames them. Without a group they stay out of the ledger."""
+    if blocked := next(filter(None, (obstacle(host.settings, file.path, found) for file in files)), None):
+        raise SlipwayError(f"{blocked}. Move it away, and run again.")
     at = host.settings
     staged = {file.path: temporary(parent(file.path)) for file in files}
-    notes = temporary(LEDGER)
+    notes, aside = temporary(LEDGER), new_aside()
     folders = sorted({parent(path) for path in staged})
-    foreign = [file for file in files if group and file.path in found.entries and file.path not in found.owned]
-    # A rename can't replace a folder.
-    in_the_way = [path for path in staged if path in found.entries and found.entries[path].kind == "folder"]
     # The kernel copies a binary several times faster than a pipe passes it.
     direct = await host.reads_our_files()
     script = lines(
+        originals.FUNCTIONS,
         removed_on_exit(at, [*staged.values(), notes]),
         make_folders(at, [*folders, notes if group else LEDGER]),
         (_stage(at, file, staged[file.path], direct) for file in files),
@@ -117,17 +149,52 @@ async def write(host: Host, files: Sequence[File], found: Listing, group: str | 
         f"{_sync(at, (staged[f.path] for f in files if not isinstance(f.content, Link))) or ':'} & syncing=$!",
         _verify(at, files, staged),
         "wait $syncing",
-        move_aside(at, in_the_way),
-        _copy_aside(at, [file.path for file in foreign if found.entries[file.path].sha256 != file.sha256]),
-        _note(at, group, {path: None for path in staged if found.owned.get(path) != group}, notes),
-        _sync(at, [*(_note_path(group, path) for path in staged if group), LEDGER]),
+        (_make_way(at, file, found, group, aside) for file in files),
+        _note(at, group, files, found, notes),
+        _sync(at, [*(ledger.note_path(group, path) for path in staged if group), LEDGER]),
         (f"mv -fT -- {quoted(at, source, path)}" for path, source in staged.items()),
         _sync(at, folders),
         relabel(at, [*folders, *staged]),
-        _note(at, group, {file.path: file.sha256 for file in files if isinstance(file.content, Stream)}, notes),
+        _note(at, group, [file for file in files if isinstance(file.content, Stream)], found, notes, stamped=True),
         then,
     )
     await host.run(script, _payload(files, direct), seconds=3600)
+
+
+def _make_way(host: HostSettings, file: File, found: Listing, group: str | None, aside: str) -> str:
+    """Keeps whatever of someone else's is at the file's path: as the original if it may come back, or else aside."""
+    path, word = file.path, quoted(host, file.path)
+    script = [f"[ ! -d {word} ] || {{ echo {shlex.quote(f'{path} has become a folder')} >&2; exit 1; }}"]
+    if group and places.tenure(group, path) is Tenure.SHARED:
+        script.append(originals.keep(host, group, path, found, _note_text(file, found)))
+    if not _replaces_a_strangers(file, found, group):
+        return lines(script)
+    if group is None and not found.defines(PurePosixPath(path).stem):
+        return lines(script, originals.keep(host, places.DEFINITIONS, path, found, f"{path}\n-\nholds\n"))
+    spared = [path]
+    if group == places.CERTIFICATES and path.endswith(".key"):
+        # Its certificate is what shows whose key it is.
+        spared.append(f"{path.removesuffix('.key')}.crt")
+    return lines(script, (f"copy_aside {quoted(host, one, aside + one)}" for one in spared))
+
+
+def _replaces_a_strangers(file: File, found: Listing, group: str | None) -> bool:
+    """Whether content that we did not write would be lost. Of files outside the ledger, only units can be told."""
+    path, entry = file.path, found.entries.get(file.path)
+    if entry is None or differs(File(path, file.content, entry.mode), found) is None:
+        return False
+    if group is None:
+        is_unit = places.tenure(places.DEFINITIONS, path) and found.owned.get(path) != places.OPERATOR
+        return bool(is_unit) and NOTICE.encode() not in (entry.content or b"")
+    shared = places.tenure(group, path) is Tenure.SHARED
+    if path not in found.owned:
+        # At a shared path it is kept as the original.
+        return not shared
+    if isinstance(file.content, Stream) and not shared:
+        return False
+    digests = found.ledger.digests(path)
+    present = entry.sha256 if entry.target is None else _link_digest(entry.target)
+    return bool(digests) and present not in digests
 
 
 def relabel(host: HostSettings, paths: Sequence[str], recursive: bool = False) -> str:
@@ -136,29 +203,44 @@ def relabel(host: HostSettings, paths: Sequence[str], recursive: bool = False) -
     return f"if selinuxenabled 2>/dev/null; then {command}; fi" if host.root is None else ""
 
 
-def remove(host: HostSettings, paths: Sequence[str], found: Listing, keep: bool) -> str:
-    """A script that takes files away, to the aside folder if `keep`, and then forgets them."""
-    if not paths:
+def remove(host: HostSettings, paths: Sequence[str], found: Listing, keep: bool, group: str | None = None) -> str:
+    """A script that takes our files away, to the aside folder if `keep`, and puts back what they displaced.
+
+    `group` is for paths that the ledger may have lost. The script names each path that it leaves to someone else.
+    """
+    groups = {path: group or found.owned.get(path, "") for path in paths}
+    ours = {path: owner for path, owner in groups.items() if places.tenure(owner, path)}
+    if not ours:
         return ""
-    notes = [_note_path(found.owned[path], path) for path in paths if path in found.owned]
+    aside, notes = new_aside(), (note.file for path in ours for note in found.ledger.notes(path))
+    returned = [path for path, owner in ours.items() if places.tenure(owner, path) is Tenure.SHARED]
     return lines(
-        move_aside(host, paths) if keep else f"rm -rf -- {quoted(host, *paths)}",
+        originals.FUNCTIONS,
+        (originals.let_go(host, owner, path, found, aside, keep) for path, owner in ours.items()),
+        (f"if [ -f {quoted(host, path)} ]; then :; {relabel(host, [path])}\nfi" for path in returned),
         f"rm -f -- {quoted(host, *notes)}",
     )
 
 
 def move_aside(host: HostSettings, paths: Sequence[str]) -> str:
-    return lines(_copy_aside(host, paths), f"rm -rf -- {quoted(host, *paths)}") if paths else ""
-
-
-def _copy_aside(host: HostSettings, paths: Sequence[str]) -> str:
-    """The aside folder may be on another disk, so the copy is synced before the original may go."""
+    """For paths in Slipway's own folders, which may be folders themselves. Across disks, `mv` copies first."""
     aside = new_aside()
     return lines(
         f"if [ -e {quoted(host, path)} -o -L {quoted(host, path)} ]; then "
-        f"mkdir -p -- {quoted(host, parent(aside + path))}; cp -aT -- {quoted(host, path, aside + path)}; "
-        f"[ -L {quoted(host, path)} ] || sync -- {quoted(host, aside + path, parent(aside + path))}; fi"
+        f"mkdir -p -- {quoted(host, parent(aside + path))}; mv -T -- {quoted(host, path, aside + path)}; fi"
         for path in paths
+    )
+
+
+def remove_build_folders(host: HostSettings, folders: Iterable[str]) -> str:
+    """Once their programs are gone. One that holds anything else goes aside."""
+    return lines(
+        lines(
+            f"rmdir -- {quoted(host, f'{folder}/bin', folder)} 2>/dev/null || :",
+            move_aside(host, [folder]),
+        )
+        for folder in sorted(folders)
+        if places.is_build_folder(folder)
     )
 
 
@@ -202,21 +284,38 @@ def _sync(host: HostSettings, paths: Iterable[str]) -> str:
     return f"sync -- {words}" if words else ""
 
 
-def _note_path(group: str, path: str) -> str:
-    return f"{LEDGER}/{group}.{hashlib.sha256(path.encode()).hexdigest()[:16]}"
+def _holds_line(file: File, found: Listing) -> str:
+    """The note is written first, so it lists our present content too."""
+    entry, noted = found.entries.get(file.path), found.ledger.digests(file.path)
+    present = entry.sha256 if entry and file.path in found.owned and (entry.sha256 in noted or not noted) else None
+    return ledger.holds_line(filter(None, (present, _noted_digest(file))))
 
 
-def _note(host: HostSettings, group: str | None, digests: Mapping[str, str | None], staging: str) -> str:
+def _note_text(file: File, found: Listing) -> str:
+    return f"{file.path}\n-\n{_holds_line(file, found)}\n"
+
+
+def _note(
+    host: HostSettings, group: str | None, files: Sequence[File], found: Listing, staging: str, stamped: bool = False
+) -> str:
     """One process renames all the notes, from a folder in which they have their final names."""
-    if not group or not digests:
+    if not group or not files:
         return ""
-
-    def note(path: str, sha256: str | None) -> str:
-        digest = f""" "$(stat -c {STAMP} -- {quoted(host, path)}) {sha256}" """ if sha256 else " "
-        staged = staging + _note_path(group, path).removeprefix(LEDGER)
-        return f"printf '%s\\n' {shlex.quote(path)}{digest}>{quoted(host, staged)}"
-
-    return lines(starmap(note, digests.items()), f"mv -ft {quoted(host, LEDGER)} -- {quoted(host, staging)}/*")
+    script, outdated = [], []
+    for file in files:
+        path = file.path
+        first, second = ledger.note_path(group, path), ledger.second_note_path(group, path)
+        staged = quoted(host, staging + first.removeprefix(LEDGER))
+        stamp = f'"$(stat -c {STAMP} -- {quoted(host, path)}) {file.sha256}"' if stamped else "-"
+        note = f"printf '%s\\n' {shlex.quote(path)} {stamp} '{_holds_line(file, found)}' >{staged}"
+        if not stamped and places.tenure(group, path) is Tenure.SHARED:
+            script.append(f"{note}; mv -fT -- {staged} {quoted(host, second)}")
+        script.append(note)
+        outdated += [other.file for other in found.ledger.notes(path) if other.file not in (first, second)]
+    script.append(f"mv -ft {quoted(host, LEDGER)} -- {quoted(host, staging)}/*")
+    if outdated:
+        script.append(f"rm -f -- {quoted(host, *outdated)}")
+    return lines(script)
 
 
 async def _payload(files: Sequence[File], direct: bool) -> AsyncIterator[bytes]:

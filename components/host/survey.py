@@ -12,10 +12,14 @@ from pathlib import PurePosixPath
 from typing import Literal
 
 from ..config import HostSettings
+from . import ledger, places
 from .host import Host, lines, quoted, rooted
+from .ledger import Ledger
 
-STATE = "/var/lib/slipway"
-LEDGER = f"{STATE}/owned"
+STATE = places.STATE
+LEDGER = ledger.NOTES
+READY = f"{STATE}/ready"
+STARTED = "/run/slipway"
 TEMPORARY = ".slipway-tmp"
 # Device, inode, size, and the times of the last write and the last change of any kind.
 STAMP = "%d.%i.%s.%.9Y.%.9Z"
@@ -50,6 +54,7 @@ class Entry:
     content: bytes | None = field(default=None, repr=False)
     sha256: str | None = None
     target: str | None = None
+    links_to_folder: bool = False
 
 
 @dataclass(frozen=True)
@@ -58,6 +63,12 @@ class Listing:
 
     entries: Mapping[str, Entry] = field(default_factory=dict)
     probes: Mapping[str, str] = field(default_factory=dict)
+    # What stands where a folder above one of the asked paths should be.
+    not_folders: frozenset[str] = frozenset()
+
+    def merged(self, other: "Listing") -> "Listing":
+        entries, probes = {**self.entries, **other.entries}, {**self.probes, **other.probes}
+        return Listing(entries, probes, self.not_folders | other.not_folders)
 
     def content(self, path: str) -> bytes | None:
         entry = self.entries.get(path)
@@ -67,17 +78,26 @@ class Listing:
         return sorted(path for path in self.entries if path.startswith(folder + "/"))
 
     @cached_property
+    def ledger(self) -> Ledger:
+        files = (*self.under(LEDGER), *self.under(ledger.ORIGINALS))
+        return Ledger({file: self.content(file) for file in files if TEMPORARY not in file}, self.entries)
+
+    @cached_property
     def owned(self) -> Mapping[str, str]:
-        """The paths that Slipway put on this host, each with its group."""
-        notes = ((path, self.content(path)) for path in self.under(LEDGER))
-        return {
-            note.decode(errors="replace").split("\n")[0]: PurePosixPath(path).name.partition(".")[0]
-            for path, note in notes
-            if note and TEMPORARY not in path
-        }
+        """The paths that Slipway put on this host, each with its group: by the ledger, or by their very names."""
+        files = (path for path, entry in self.entries.items() if entry.kind == "file" and TEMPORARY not in path)
+        return {**{path: group for path in files if (group := places.evident_group(path))}, **self.ledger.groups}
 
     def holds(self, group: str) -> bool:
-        return group in self.owned.values()
+        return group in self.owned.values() or (group in places.WORKER_SERVICES and self.defines(group))
+
+    def defines(self, service: str) -> bool:
+        """Whether the host's service of this name is Slipway's. Any one sign will do, since the others may be lost."""
+        unit = f"{places.UNITS}/{service}.service"
+        signs = [f"{READY}/{service}.json", f"{STATE}/services/{service}"]
+        signs += [f"{STARTED}/{service}.started", f"{STARTED}/{service}.pid"]
+        marked = places.NOTICE.encode() in (self.content(unit) or b"")
+        return marked or any(sign in self.entries for sign in signs) or self.owned.get(unit) == places.DEFINITIONS
 
     @property
     def temporary(self) -> list[str]:
@@ -104,18 +124,20 @@ def _folders(paths: Iterable[str]) -> list[str]:
 
 @lru_cache(maxsize=64)
 def _script(host: HostSettings, query: Query) -> str:
-    read = (*query.read, Glob(f"{LEDGER}/*"))
-    asked = (*read, *query.hash, *query.stat)
+    units = (f"{places.UNITS}/{name}.service" for name in places.WORKER_SERVICES if host.root is None)
+    read = tuple(dict.fromkeys((*query.read, *units, Glob(f"{LEDGER}/*"), Glob(f"{ledger.ORIGINALS}/*/*.*"))))
+    asked = (*read, *query.hash, *query.stat, Glob(f"{STARTED}/*.started"), Glob(f"{STARTED}/*.pid"))
     folders = _folders(asked)
     leftovers = " ".join(f"{_words(host, [folder]).rstrip('/')}/{TEMPORARY}*" for folder in folders if folder != "/")
     return lines(
         f'say() {{ printf \'{_MARK}%s\\0%s\\0\' "$1" "${{2-}}"; }}',
         # A folder that can't be entered would make everything in it look absent.
         f"for f in {_words(host, folders)}; do",
-        '  if [ -d "$f" ] && ! [ -r "$f" -a -x "$f" ]; then echo "cannot read the folder $f" >&2; exit 1; fi',
+        '  if [ -d "$f" ]; then [ -r "$f" -a -x "$f" ] || { echo "cannot read the folder $f" >&2; exit 1; }',
+        '  elif [ -e "$f" -o -L "$f" ]; then say "not a folder" "$f"; fi',
         "done",
         f"set -- {_words(host, asked)} {leftovers}",
-        'for f; do [ ! -L "$f" ] || { say link "$f"; readlink -n -- "$f"; }; done',
+        'for f; do [ ! -L "$f" ] || { say link "$f"; readlink -n -- "$f"; [ ! -d "$f" ] || say folder "$f"; }; done',
         # Files may vanish while another step works; each is then absent, which is true.
         f"""say stat; stat --printf '%f %U {STAMP} %n\\0' -- "$@" 2>/dev/null || :""",
         _read_all(f"{_words(host, read)} {shlex.join(query.kernel)}"),
@@ -163,7 +185,8 @@ def _sections(output: bytes) -> Iterator[tuple[str, str, bytes]]:
 
 
 def _parse(host: HostSettings, query: Query, sections: Iterable[tuple[str, str, bytes]]) -> Listing:
-    found: dict[str, dict[str, bytes]] = {kind: {} for kind in ("link", "stat", "read", "hash", "probe")}
+    kinds = ("link", "folder", "not a folder", "stat", "read", "hash", "probe")
+    found: dict[str, dict[str, bytes]] = {kind: {} for kind in kinds}
     coming: deque[str] = deque()
     for kind, name, body in sections:
         if kind == "file":
@@ -174,11 +197,8 @@ def _parse(host: HostSettings, query: Query, sections: Iterable[tuple[str, str, 
             found["read"].pop(name, None)
         else:
             found[kind][name] = body
-    ledger = rooted(host, LEDGER)
-    notes = (
-        body.decode(errors="replace").split("\n") for path, body in found["read"].items() if path.startswith(ledger)
-    )
-    noted = dict(note[1].partition(" ")[::2] for note in notes if len(note) > 1)
+    notes = rooted(host, LEDGER)
+    noted = ledger.noted_stamps(body for path, body in found["read"].items() if path.startswith(notes))
     entries = {}
     for row in filter(None, found["stat"][""].split(b"\0")):
         raw, owner, stamp, path = row.decode(errors="surrogateescape").split(" ", 3)
@@ -193,9 +213,11 @@ def _parse(host: HostSettings, query: Query, sections: Iterable[tuple[str, str, 
             content=content,
             sha256=digest[:64] or noted.get(stamp),
             target=None if link is None else link.decode(errors="surrogateescape"),
+            links_to_folder=path in found["folder"],
         )
     said = found["probe"] | {path: found["read"].get(path, b"") for path in query.kernel}
-    return Listing(entries, {name: body.decode(errors="replace") for name, body in said.items()})
+    probes = {name: body.decode(errors="replace") for name, body in said.items()}
+    return Listing(entries, probes, frozenset(path.removeprefix(host.root or "") for path in found["not a folder"]))
 
 
 def _kind(mode: int) -> Literal["file", "folder", "link", "other"]:

@@ -9,25 +9,41 @@ from ..certificates import placement
 from ..config import HostSettings, Role
 from ..core import daemons, layout, placing
 from ..core.ready import ready_path
+from ..core.site import Site
 from ..core.steps import Step, script
 from ..core.view import View
 from ..etcd import data
+from ..host import files as host_files
+from ..host import ledger, places
 from ..host.files import ASIDE
-from ..host.host import lines, quoted
+from ..host.host import label, lines, quoted
 from ..host.services import manager
+from ..host.services.model import started_path
+from . import keys
 from .ownership import owns_data
 
 
 def stop(view: View, host: HostSettings, role: Role, staying: Collection[str] = ()) -> list[Step]:
-    facts, services = view.facts(host), manager(host)
+    """A service of the same name that was never ours is left alone."""
+    facts = view.facts(host)
     steps = []
-    for name in layout.SERVICES[role]:
-        left = [path for path in (services.definition_path(name), ready_path(name)) if facts.has(path)]
-        if name not in staying:
-            steps += daemons.stop(host, facts, name)
-            commands = lines(services.stop(name), f"rm -f {quoted(host, *left)}", services.redefined())
-            steps += [script("remove service", host, f"remove the service {name}", commands)] if left else []
+    for name in (name for name in layout.SERVICES[role] if name not in staying):
+        if facts.files.defines(name):
+            steps += [*daemons.stop(host, facts, name), _remove_service(view, host, name)]
     return steps
+
+
+def _remove_service(view: View, host: HostSettings, name: str) -> Step:
+    """The definition goes last. A unit that ours displaced comes back in its place, stopped and disabled."""
+    services = manager(host)
+    definition = services.definition_path(name)
+    if host.root is None:
+        undefine = host_files.remove(host, [definition], view.facts(host).files, keep=False, group=places.DEFINITIONS)
+    else:
+        undefine = f"rm -f {quoted(host, definition)}"
+    forget = f"rm -f {quoted(host, ready_path(name), started_path(name))}"
+    commands = lines(services.stop(name), forget, undefine, services.redefined())
+    return placing.removal("remove service", host, f"remove the service {name}", commands)
 
 
 def etcd_data(view: View, host: HostSettings, why: str) -> list[Step]:
@@ -50,24 +66,40 @@ def wanted_paths(view: View, host: HostSettings, binaries: Collection[str]) -> d
 def files(view: View, host: HostSettings, wanted: Mapping[str, Collection[str]], last_keys: bool) -> list[Step]:
     """The cluster's keys are deleted from a host that leaves, and kept when theirs may be the last copy."""
     facts = view.facts(host)
-    kept = {placement.GROUP: last_keys, placing.OPERATOR: True}
-    groups = (servers.GROUP, clients.GROUP, balancer.GROUP, placing.OPERATOR, placement.GROUP)
-    steps = [
-        s for group in groups for s in placing.prune(host, facts, group, wanted.get(group, ()), kept.get(group, False))
-    ]
+    steps = []
+    for group in (servers.GROUP, clients.GROUP, balancer.GROUP, placing.OPERATOR):
+        steps += placing.prune(host, facts, group, wanted.get(group, ()), keep=group == placing.OPERATOR)
+    steps += _keys(view, host, wanted, last_keys)
     pruned = {path for path, group in facts.files.owned.items() if group == servers.GROUP}
     staying = set(facts.files.under(layout.SERVERS)) - (pruned - set(wanted.get(servers.GROUP, ())))
     builds = {path.rpartition("/bin/")[0] for path in staying if "/bin/" in path}
-    hollow = [path for path in facts.files.under(layout.SERVERS) if path.count("/") == 3 and path not in builds]
+    hollow = [path for path in facts.files.under(layout.SERVERS) if places.is_build_folder(path) and path not in builds]
     if hollow:
-        commands = f"rm -rf {quoted(host, *hollow)}"
+        commands = host_files.remove_build_folders(host, hollow)
         steps.append(script("remove folders", host, f"remove the emptied folders in {layout.SERVERS}", commands))
     return steps
 
 
+def _keys(view: View, host: HostSettings, wanted: Mapping[str, Collection[str]], last_keys: bool) -> list[Step]:
+    facts = view.facts(host)
+    staying = {*wanted.get(placement.GROUP, ()), *wanted.get(placing.OPERATOR, ())}
+    unwanted = keys.held(view, host) - staying
+    foreign = {path for path in unwanted if keys.is_someone_elses(view, path, facts.files.content)}
+    # Someone else's file stays where it is, unless it has taken the place of ours.
+    paths = sorted(path for path in unwanted if path not in foreign or path in facts.files.owned)
+    # A key goes before its certificate, which is what shows whose it is.
+    paths.sort(key=lambda path: path.endswith(".crt"))
+    aside = [path for path in paths if last_keys or path in foreign]
+    steps = []
+    if not last_keys and not all(map(keys.is_named, paths)):
+        steps.append(keys.erase_copies(view, host))
+    steps += placing.remove(host, facts, placement.GROUP, aside, keep=True)
+    return steps + placing.remove(host, facts, placement.GROUP, [p for p in paths if p not in aside], keep=False)
+
+
 def backups(view: View, host: HostSettings, last_keys: bool) -> list[Step]:
     facts = view.facts(host)
-    return [*schedule.remove(host, facts), *([] if last_keys else schedule.strip_keys(host, facts))]
+    return [*schedule.remove(host, facts), *([] if last_keys else schedule.strip_keys(host, facts, view.cluster))]
 
 
 def unmark(host: HostSettings) -> Step:
@@ -81,4 +113,26 @@ def leftovers(view: View, host: HostSettings, staged: bool) -> list[Step]:
     facts = view.facts(host)
     left = [*facts.files.temporary, *([layout.DATA_STAGED] if staged and facts.has(layout.DATA_STAGED) else [])]
     text = "\n".join(f"remove {path} (left by an interrupted run)" for path in left)
-    return [script("remove leftovers", host, text, f"rm -rf -- {quoted(host, *left)}")] if left else []
+    commands = f"rm -rf --one-file-system -- {quoted(host, *left)}"
+    return [*([script("remove leftovers", host, text, commands)] if left else []), *_unusable_notes(view, host)]
+
+
+def _unusable_notes(view: View, host: HostSettings) -> list[Step]:
+    """Nothing is removed on the word of such a note. If its file is still wanted, that gets a new one."""
+    found = view.facts(host).files
+    in_use = {ledger.home(path) for path in found.ledger.groups}
+    paths = [folder for folder in (ledger.NOTES, ledger.ORIGINALS) if folder in found.not_folders]
+    for note in found.ledger.unusable:
+        folder = host_files.parent(note)
+        paths.append(note if folder == ledger.NOTES or folder in in_use else folder)
+    why = "damaged, or from a newer Slipway"
+
+    async def action(site: Site) -> None:
+        await site.host(host).run(host_files.move_aside(host, paths))
+        site.voice.warn(
+            f"{label(host)}: these parts of the ledger were {why}, and are now in {ASIDE}: {', '.join(paths)}. "
+            "A file that only they named stays on the host."
+        )
+
+    text = lines(f"move aside {path} ({why})" for path in paths)
+    return [Step("set notes aside", host, text, action)] if paths else []

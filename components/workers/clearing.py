@@ -1,6 +1,7 @@
 """Steps that take a worker's services, pods and files off a host.
 
-They go by the ledger alone. A service's files are forgotten last, so a removal that was cut off is repeated.
+They go by the ledger, and by the known places in case that is damaged. Whatever shows that a service is ours goes
+last, so a removal that was cut off is repeated.
 """
 
 from ..config import HostSettings, Settings
@@ -8,7 +9,7 @@ from ..core import layout, placing
 from ..core.facts import Facts
 from ..core.ready import ready_path
 from ..core.steps import Step, script
-from ..host import files
+from ..host import files, places
 from ..host.host import lines
 from ..host.services import manager
 from ..host.services.model import STARTED
@@ -39,28 +40,34 @@ _KUBELETS_OWN = " ".join(
 
 
 def holds_worker(facts: Facts) -> bool:
-    return bool((set(paths.GROUPS) - {paths.ROUTES}) & set(facts.files.owned.values()))
+    return any(facts.files.holds(group) for group in paths.GROUPS if group != paths.ROUTES)
 
 
 def worker(settings: Settings, host: HostSettings, facts: Facts) -> list[Step]:
     """containerd's images stay, and so does all that pods wrote to the host's own folders."""
     machine = Machine(host, facts)
     pods = lines(_END_PODS, _UNMOUNT, f"rm -rf --one-file-system {_KUBELETS_OWN}", _without_bridge(settings))
-    # The distribution's unit, which ours stood in for, may serve Docker.
-    packaged = (
-        "if systemctl cat containerd.service >/dev/null 2>&1; then systemctl -q enable --now containerd.service; fi"
-    )
+    # The host's own unit, which ours stood in for, may serve Docker.
+    packaged = "systemctl --quiet enable --now containerd.service 2>/dev/null || :"
     return [
         *_service(machine, paths.KUBELET, pods, " and end its pods"),
         *proxy(machine),
-        *_service(
-            machine,
-            paths.CONTAINERD,
-            lines(f"rm -f {paths.CONTAINERD_UNIT_EXTRAS}", manager(host).redefined(), packaged),
-        ),
-        *(step for group in (paths.KERNEL, paths.IMAGES) for step in placing.prune(host, facts, group, (), keep=False)),
+        *_service(machine, paths.CONTAINERD, f"rm -f {paths.CONTAINERD_UNIT_EXTRAS}", afterwards=packaged),
+        *_machine_files(host, facts),
         *programs.remove(machine, keep=set()),
     ]
+
+
+def _machine_files(host: HostSettings, facts: Facts) -> list[Step]:
+    if not holds_worker(facts):
+        return []
+    archives = [path for path, group in facts.files.owned.items() if group == paths.IMAGES]
+    commands = lines(
+        files.remove(host, places.fixed_paths(paths.KERNEL), facts.files, keep=False, group=paths.KERNEL),
+        files.remove(host, archives, facts.files, keep=False),
+        f"rm -f {paths.ARCHIVES}/*.tar",
+    )
+    return [script(f"remove {paths.KERNEL}", host, "remove its kernel settings and image archives", commands)]
 
 
 def proxy(machine: Machine) -> list[Step]:
@@ -82,17 +89,23 @@ def _without_bridge(settings: Settings) -> str:
     return f"ip link delete {network.BRIDGE} 2>/dev/null || :" if network.is_ours(settings) else ""
 
 
-def _service(machine: Machine, name: str, then: str, what_else: str = "") -> list[Step]:
+def _service(machine: Machine, name: str, then: str, what_else: str = "", afterwards: str = "") -> list[Step]:
+    """`then` runs once the service has stopped, and `afterwards` once the host has its own unit back."""
     if not machine.facts.files.holds(name):
         return []
     host, listing, services = machine.host, machine.facts.files, manager(machine.host)
-    owned = [path for path, group in listing.owned.items() if group == name]
+    owned = {*places.fixed_paths(name), *(path for path, group in listing.owned.items() if group == name)}
+    # Its files are written before its unit, so the unit may still be the host's own.
+    defined = listing.defines(name)
+    unit = files.remove(host, [services.definition_path(name)], listing, keep=False, group=places.DEFINITIONS)
     commands = lines(
         services.stop(name),
-        # With the note of how it started, or the distribution's containerd would later pass for ours.
-        f"rm -f {services.definition_path(name)} {ready_path(name)} {STARTED}/{name}.*",
-        services.redefined(),
         then,
-        files.remove(host, owned, listing, keep=False),
+        # With the note of how it started, or the distribution's containerd would later pass for ours.
+        f"rm -f {ready_path(name)} {STARTED}/{name}.*",
+        unit if defined else "",
+        services.redefined(),
+        afterwards,
+        files.remove(host, sorted(owned), listing, keep=False, group=name),
     )
-    return [script(f"remove {name}", host, f"remove the service {name}{what_else}", commands)]
+    return [placing.removal(f"remove {name}", host, f"remove the service {name}{what_else}", commands)]

@@ -8,7 +8,7 @@ from ..config import HostSettings, Settings, Version
 from ..core.facts import Facts
 from ..core.site import Site
 from ..host.services import manager
-from ..host.survey import Glob, Listing, Query, survey
+from ..host.survey import Glob, Query, survey
 from . import paths
 
 MODULES = ("overlay", "br_netfilter")
@@ -110,7 +110,7 @@ async def observe(site: Site, host: HostSettings) -> Machine:
 
     async def look() -> Machine:
         core, more = await site.facts(host), await survey(site.host(host), query(host, site.settings))
-        files = Listing({**core.files.entries, **more.entries}, {**core.files.probes, **more.probes})
+        files = core.files.merged(more)
         services = {name: manager(host).state(more.probes[name]) for name in paths.SERVICES}
         return Machine(host, replace(core, files=files, services={**core.services, **services}))
 

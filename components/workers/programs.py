@@ -7,13 +7,13 @@ from ..binaries import builds
 from ..binaries.builds import Build
 from ..binaries.sources import Wanted
 from ..config import Settings, Version
-from ..core import layout
+from ..core import layout, placing
 from ..core.facts import Facts
 from ..core.site import Site
-from ..core.steps import Step, script
+from ..core.steps import Step
 from ..errors import Refusal
 from ..host import files
-from ..host.host import label, lines, quoted
+from ..host.host import label, lines
 from . import paths
 from .machine import Machine
 
@@ -57,9 +57,9 @@ def remove(machine: Machine, keep: set[str]) -> list[Step]:
     # With their folders, which the next run would otherwise find empty.
     folders = {path.rpartition("/bin/")[0] for path in old if path.startswith(layout.SERVERS)}
     folders -= {path.rpartition("/bin/")[0] for path in keep}
-    commands = lines(f"rm -rf -- {quoted(host, *sorted(folders))}", files.remove(host, old, facts.files, keep=False))
+    commands = lines(files.remove(host, old, facts.files, keep=False), files.remove_build_folders(host, folders))
     text = lines(f"remove {path} (no longer needed)" for path in old)
-    return [script(f"remove {paths.PROGRAMS}", host, text, commands)] if old else []
+    return [placing.removal(f"remove {paths.PROGRAMS}", host, text, commands)] if old else []
 
 
 def _ours(facts: Facts) -> list[str]:

@@ -7,11 +7,11 @@ from ..config import Registry, Settings
 from ..core import flags, placing
 from ..core.daemons import Daemon
 from ..core.site import Site
-from ..core.steps import Step, script
+from ..core.steps import Step
 from ..host import files
 from ..host.files import NOTICE, File
 from ..host.host import lines
-from ..host.services import Service, manager
+from ..host.services import Service
 from . import paths
 from .programs import SHIM, Programs
 
@@ -54,13 +54,9 @@ def daemon(settings: Settings, programs: Programs) -> Daemon:
 def prepare(settings: Settings, containerd: Daemon) -> list[Step]:
     """What needs no restart: containerd reads a registry's files at each pull."""
     host, facts = containerd.host, containerd.facts
-    unit = manager(host).definition_path(paths.CONTAINERD)
-    foreign = facts.has(unit) and NOTICE.encode() not in (facts.files.content(unit) or b"")
     registries = registry_files(settings)
     wanted = [file.path for file in (*registries, *containerd.own_files)]
-    aside = script("move unit aside", host, f"move {unit} aside (not Slipway's)", files.move_aside(host, [unit]))
     return [
-        *([aside] if foreign else []),
         *placing.write(host, facts, registries, paths.CONTAINERD),
         *placing.prune(host, facts, paths.CONTAINERD, wanted, keep=False),
     ]

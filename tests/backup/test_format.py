@@ -78,7 +78,7 @@ def test_a_master_that_leaves_keeps_its_backups_without_the_keys(tmp_path):
     host = view.settings.hosts[0].model_copy(update={"root": str(root), "connection": "local"})
     (root / layout.BACKUPS[1:]).mkdir(parents=True)
     (root / f"{name[1:]}.backup").write_bytes(WHOLE)
-    [step] = schedule.strip_keys(host, view.facts(host))
+    [step] = schedule.strip_keys(host, view.facts(host), view.cluster)
 
     async def perform():
         await step.action(Site(view.settings, view.identity, Run(Fleet()), None))

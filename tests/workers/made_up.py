@@ -8,6 +8,7 @@ from pulumi_slipway.config import resolve
 from pulumi_slipway.core.facts import Blind, Facts
 from pulumi_slipway.core.record import Marker
 from pulumi_slipway.core.view import View
+from pulumi_slipway.host.ledger import note_path
 from pulumi_slipway.host.survey import Entry, Listing
 from pulumi_slipway.host.system import Disk, System
 from pulumi_slipway.workers import nodes
@@ -32,8 +33,8 @@ def settings(*workers, base=Path("/nonexistent"), **raw):
 
 def facts(files=None, owned=None, probes=None, services=None, **more):
     contents = dict(files or {})
-    for number, (path, group) in enumerate((owned or {}).items()):
-        contents |= {f"/var/lib/slipway/owned/{group}.{number}": path.encode(), path: contents.get(path, b"")}
+    for path, group in (owned or {}).items():
+        contents |= {note_path(group, path): path.encode(), path: contents.get(path, b"")}
     entries = {path: Entry("file", 0o600, "root", 0, "", content) for path, content in contents.items()}
     disks = dict.fromkeys(("/opt/slipway", "/var/lib/slipway"), Disk("1", 1 << 40))
     system = System(routes=(("198.51.100.0/24", "eth0"),), tools={"apt-get": "/usr/bin/apt-get"}, disks=disks)

@@ -15,6 +15,7 @@ from pulumi_slipway.certificates.authorities import Trust
 from pulumi_slipway.config import Upgrade
 from pulumi_slipway.core.site import Halted
 from pulumi_slipway.errors import Refusal
+from pulumi_slipway.host import places
 from pulumi_slipway.host.services import ServiceState
 from pulumi_slipway.workers import (
     bootstrap,
@@ -272,7 +273,9 @@ def test_coredns_has_a_place_to_run_and_never_blocks_the_only_worker():
 def test_the_scripts_that_only_guests_run_are_valid_shell(address):
     master = MASTER | {"address": address[:-1]}
     chosen = settings(hosts=[master, worker(address=address)])
-    host = machine(chosen, owned={f"/etc/{group}": group for group in paths.GROUPS})
+    owned = {places.fixed_paths(name)[0]: name for name in paths.SERVICES}
+    owned |= {f"{paths.RUNTIME}/runc": paths.PROGRAMS, f"{paths.CNI_PLUGINS}/bridge": paths.PROGRAMS}
+    host = machine(chosen, owned=owned, files={f"/run/slipway/{name}.started": b"" for name in paths.SERVICES})
     scripts = [network.routing(chosen, address, {chosen.network.pods: master["address"]}, runs_pods=True)]
 
     class Recorder:
@@ -281,9 +284,10 @@ def test_the_scripts_that_only_guests_run_are_valid_shell(address):
 
         async def run(self, script, seconds):
             scripts.append(script)
+            return b""
 
     for step in clearing.everything(chosen, host.host, host.facts):
         asyncio.run(step.action(Recorder()))
-    assert len(scripts) == len(paths.GROUPS) + 1
+    assert len(scripts) == len(paths.SERVICES) + 3
     for script in scripts:
         subprocess.run(["sh", "-n"], input=script, text=True, check=True)

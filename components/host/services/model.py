@@ -1,15 +1,18 @@
 """What a service is, what is seen of it, and what a service manager does with it."""
 
+import re
 import shlex
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from ...config import HostSettings
+from .. import survey
 from ..files import File
 from ..host import quoted, rooted, show
 
-STARTED = "/run/slipway"
+STARTED = survey.STARTED
+_VERSION = re.compile(r"(\d{1,4}\.\d{1,4}\.\d{1,4})?", re.ASCII)
 
 
 def started_path(name: str) -> str:
@@ -105,15 +108,19 @@ class Manager(ABC):
         return f"{self.status(name)}\n{show(quoted(self.host, started_path(name)))}"
 
     def state(self, said: str) -> ServiceState:
+        """What it started with comes from a file, which may be damaged. The manager's own lines come first, and win."""
         rows = said.splitlines()
         digests = {row[66:].removeprefix(self.host.root or ""): row[:64] for row in rows if row[64:67] == "  /"}
-        status = dict(row.partition("=")[::2] for row in rows if row[64:67] != "  /")
+        status = dict(row.partition("=")[::2] for row in reversed(rows) if row[64:67] != "  /")
         running = status.get("ActiveState") in ("active", "reloading")
+        pid, version = status.get("MainPID", ""), status.get("Version")
+        # The digests follow the version, so with one of them that line is whole.
+        known = running and bool(digests) and version is not None and _VERSION.fullmatch(version)
         return ServiceState(
-            pid=(int(status.get("MainPID", 0)) or None) if running else None,
+            pid=(int(pid) or None) if running and pid.isdecimal() else None,
             enabled=status.get("UnitFileState", "enabled") == "enabled",
             looping=status.get("ActiveState") in ("activating", "deactivating"),
-            version=status.get("Version") if running else None,
+            version=version if known else None,
             started_with=digests if running else {},
         )
 

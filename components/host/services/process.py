@@ -19,6 +19,19 @@ identify() {
 _ALIVE = (
     'alive() { { read -r pid rest <"$pidfile"; } 2>/dev/null && identify "$pid" && [ "$identity" = "$pid $rest" ]; }'
 )
+# Without a sound pid file, the service is the leader of a session whose input and output are those that we gave it.
+_STRAY = """\
+stray() {
+  [ -f "$log" ] || return 1
+  for pid in /proc/[0-9]*; do
+    [ "$pid/fd/1" -ef "$log" ] && [ "$pid/fd/2" -ef "$log" ] && [ "$pid/fd/0" -ef /dev/null ] || continue
+    pid=${pid#/proc/}
+    identify "$pid" || continue
+    set -- ${line##*) }
+    [ "$4" != "$pid" ] || return 0
+  done
+  return 1
+}"""
 _PATIENCE = "# Seconds to stop: "
 
 
@@ -62,18 +75,30 @@ class Processes(Manager):
         return f"tail -n {count} {self._log(name)} 2>/dev/null || :"
 
     def status(self, name: str) -> str:
-        return lines(self._functions(name), 'if alive; then echo ActiveState=active; echo "MainPID=$pid"; fi')
+        """One that has lost its pid file counts as not enabled, so that `start` is run, which writes it anew."""
+        running = 'echo ActiveState=active; echo "MainPID=$pid"'
+        return lines(
+            self._functions(name), f"if alive; then {running}; elif stray; then {running}; echo UnitFileState=lost; fi"
+        )
 
     def _log(self, name: str) -> str:
         return quoted(self.host, f"/var/log/{name}.log")
 
     def _functions(self, name: str) -> str:
-        return lines(f"pidfile={quoted(self.host, f'{STARTED}/{name}.pid')}", _IDENTIFY, _ALIVE)
+        return lines(
+            f"pidfile={quoted(self.host, f'{STARTED}/{name}.pid')} log={self._log(name)}", _IDENTIFY, _ALIVE, _STRAY
+        )
 
     def _alone(self, name: str, script: str) -> str:
         """A killed run's command may still be at work on this service."""
         folder = quoted(self.host, f"{STARTED}/{name}")
-        return lines(self._functions(name), f"mkdir -p {folder}; exec 8<{folder}; flock 8", script, "exec 8<&-")
+        return lines(
+            self._functions(name),
+            f"mkdir -p {folder}; exec 8<{folder}; flock 8",
+            'if ! alive && stray; then echo "$identity" >"$pidfile"; fi',
+            script,
+            "exec 8<&-",
+        )
 
     def _start(self, name: str) -> str:
         definition, log = quoted(self.host, self.definition_path(name)), self._log(name)
@@ -93,7 +118,7 @@ class Processes(Manager):
         return lines(
             "if alive; then",
             f'  first=$(head -n 1 {definition} 2>/dev/null || :); left=${{first#"{_PATIENCE}"}}',
-            "  case $left in '' | *[!0-9]*) left=30;; esac; left=$((left * 25))",
+            "  case $left in '' | 0* | *[!0-9]*) left=30;; esac; left=$((left * 25))",
             '  kill -TERM "$pid" 2>/dev/null && kill -CONT "$pid" 2>/dev/null || :',
             "  while alive; do",
             '    left=$((left - 1)); [ $left -gt 0 ] || kill -KILL "$pid" 2>/dev/null || :; sleep 0.04',
