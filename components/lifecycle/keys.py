@@ -14,7 +14,7 @@ from ..core.view import View
 from ..host import places
 from ..host.files import ASIDE
 from ..host.host import quoted
-from ..host.survey import Glob, Query, survey
+from ..host.survey import Glob, Listing, Query, survey
 
 _OF_MASTERS = (
     *(layout.KEYRING, layout.ENCRYPTION, catalogue.TOKEN_KEY, catalogue.TOKEN_PUBLIC_KEYS),
@@ -81,10 +81,12 @@ def _is_leaf_key(view: View, text: str, certificate: bytes | None) -> bool:
     return _issued(view, certificate) and (private is None or private.public_key() == found[0].public_key())
 
 
-def is_someone_elses(view: View, path: str, read: Read) -> bool:
+def is_someone_elses(view: View, path: str, files: Listing) -> bool:
     """Whether a file at one of our places may not be deleted. Where the content can't tell, the place decides."""
-    content = read(path)
-    if not content or _is_the_clusters(view, path, read):
+    content = files.content(path)
+    if not content or files.entries[path].sha256 in files.ledger.digests(path):
+        return False
+    if _is_the_clusters(view, path, files.content):
         return False
     if path == layout.KEYRING:
         return b'"cluster"' in content and content.endswith(b"}\n")

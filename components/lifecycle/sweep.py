@@ -84,7 +84,7 @@ def _keys(view: View, host: HostSettings, wanted: Mapping[str, Collection[str]],
     facts = view.facts(host)
     staying = {*wanted.get(placement.GROUP, ()), *wanted.get(placing.OPERATOR, ())}
     unwanted = keys.held(view, host) - staying
-    foreign = {path for path in unwanted if keys.is_someone_elses(view, path, facts.files.content)}
+    foreign = {path for path in unwanted if keys.is_someone_elses(view, path, facts.files)}
     # Someone else's file stays where it is, unless it has taken the place of ours.
     paths = sorted(path for path in unwanted if path not in foreign or path in facts.files.owned)
     # A key goes before its certificate, which is what shows whose it is.
