@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ..errors import Refusal
-from . import local_files
+from . import flag_rules, local_files
 from .cautions import warnings
 from .draft import PREFIX, Draft, Findings
 from .models import Settings
@@ -32,7 +32,9 @@ def inspect(path: Path) -> Reading:
     settings, notes = _examine(path)
     encrypted = settings.findings.encrypted
     notes += [f"{where}: is encrypted, so it is checked only by pulumi preview" for where in encrypted]
-    return Reading(settings if encrypted else finish(settings), warnings(settings) + notes)
+    # A run sees the hosts, and so either refuses these flags or knows that the cluster has them already.
+    cautions = [*warnings(settings), *flag_rules.warnings(settings), *notes]
+    return Reading(settings if encrypted else finish(settings), cautions)
 
 
 def _examine(path: Path) -> tuple[Draft, list[str]]:

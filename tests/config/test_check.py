@@ -131,6 +131,14 @@ def test_warns_of_a_flag_that_pulumi_will_read_as_another_number(saved):
     assert "line 5: Pulumi reads 1.30 as 1.3" in warning
 
 
+def test_warns_of_a_flags_file_that_nothing_supplies(saved):
+    flags = {"apiserver": {"audit-policy-file": "/etc/audit.yaml"}}
+    [warning] = stackfile.inspect(saved({"flags": flags})).warnings
+    assert warning.startswith("slipway:flags.apiserver.audit-policy-file: names a file")
+    supplied = {"flags": flags, "files": [{"path": "/etc/audit.yaml", "content": "a: b"}]}
+    assert stackfile.inspect(saved(supplied)).warnings == []
+
+
 def test_warns_of_more_than_pulumi_can_pass_to_a_program(saved):
     def warnings(size):
         return stackfile.inspect(saved({"files": [{"path": "/x", "content": "x" * size}]})).warnings
