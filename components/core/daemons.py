@@ -13,6 +13,7 @@ from ..host import files, system
 from ..host.files import File
 from ..host.host import label
 from ..host.services import Manager, Service, manager
+from . import fallback
 from .facts import Facts
 from .ready import Ready, ready_path
 from .site import Halted, Site, together
@@ -23,6 +24,10 @@ Readiness = Callable[[Site], Awaitable[str | None]]
 
 EXITED = "exited"
 _TELLING = re.compile(r"flag provided but not defined|unknown flag|invalid (value|argument)|^panic:|^Error:|ALERT")
+
+
+class Hopeless(SlipwayError):
+    """Raised by a `Readiness` that has found a cause which no waiting mends."""
 
 
 def stop(host: HostSettings, facts: Facts, name: str) -> list[Step]:
@@ -58,6 +63,12 @@ class Daemon:
     seconds: float = 300
     # Services that may never be newer than this one, and that exit if it is away for long.
     dependents: Sequence["Daemon"] = ()
+    # Being ready does not show that its configuration is good, so whoever tries it further keeps it, with `keep`.
+    needs_trial: bool = False
+    # A reason to restart it although it runs as wanted.
+    restart_for: str | None = None
+    # What was learnt about a failure while it was waited for.
+    cause: Callable[[], str | None] = lambda: None
 
     @property
     def name(self) -> str:
@@ -92,7 +103,31 @@ class Daemon:
         changed = [
             path for path in self.service.watches if state.started_with.get(path) != _digest(self.expected[path])
         ]
-        return f"{', '.join(changed)} changed" if changed else None
+        return f"{', '.join(changed)} changed" if changed else self.restart_for
+
+    @property
+    def defined(self) -> bool:
+        """Whether it would start as wanted."""
+        return not any(files.differs(file, self.facts.files) for file in self._configuration)
+
+    @property
+    def kept(self) -> bool:
+        """Whether the wanted configuration is the one that its host keeps as good."""
+        ready = Ready.on_host(self.facts, self.name)
+        same = ready is not None and ready.unpacked() == self._configuration
+        return same or self.facts.files.content(self._ready_file.path) == self._ready_file.content
+
+    @property
+    def _configuration(self) -> list[File]:
+        return [self._definition, *self.own_files]
+
+    @cached_property
+    def _fallback(self) -> Ready | None:
+        return fallback.choose(self.facts, self.name, self._configuration)
+
+    @property
+    def can_go_back(self) -> bool:
+        return self._fallback is not None and self._fallback.unpacked() != self._configuration
 
     @property
     def reloads(self) -> bool:
@@ -134,7 +169,7 @@ class Daemon:
 
         async def action(site: Site) -> None:
             if await self.obstacle(site, 30):
-                await self._restart(site)
+                await self.restart(site)
                 await self.wait_or_roll_back(site)
 
         return [Step("revive service", self.host, f"wait for {self.name}, else restart it ({obstacle})", action)]
@@ -145,7 +180,7 @@ class Daemon:
 
     @cached_property
     def _ready_file(self) -> File:
-        return File(ready_path(self.name), Ready.of(self.service.version, (self._definition, *self.own_files)).dump())
+        return File(ready_path(self.name), Ready.of(self.service.version, self._configuration).dump())
 
     def plan(self) -> list[Step]:
         return at_once([self])
@@ -153,7 +188,7 @@ class Daemon:
     async def wait_or_roll_back(self, site: Site) -> None:
         """It may exit once: on a busy host, Kubernetes' programs give up on what they need at their start."""
         obstacle = await self.obstacle(site, self.seconds)
-        if obstacle == EXITED:
+        if obstacle == EXITED and not self.cause():
             await site.host(self.host).run(self._manager.start(self.name))
             obstacle = await self.obstacle(site, self.seconds)
         if obstacle:
@@ -163,7 +198,8 @@ class Daemon:
         # Before the rollback, which takes a while: no other host is to begin the same change.
         site.run.halted = site.run.halted or f"{self.name} failed on {self.host.name}"
         log = await self.log(site)
-        return Explained(f"{label(self.host)}: {self.name} {obstacle}.{log}\n{await self._roll_back(site)}")
+        cause = f"\n{self.cause()}" if self.cause() else ""
+        return Explained(f"{label(self.host)}: {self.name} {obstacle}.{log}{cause}\n{await self.roll_back(site)}")
 
     async def log(self, site: Site) -> str:
         text = await site.host(self.host).run(self._manager.log(self.name, 400))
@@ -195,14 +231,18 @@ class Daemon:
                     site.voice.progress(f"{self.host.name}: waiting for {self.name}: {found}")
             return None if None in pids or len(pids) > 1 else found
 
-        left = await until(seconds, obstacle)
+        try:
+            left = await until(seconds, obstacle)
+        except Hopeless as error:
+            return f"can't become ready: {str(error).rstrip('.')}"
         if None in pids or len(pids) > 1:
             return EXITED
         return left and f"is not ready after {seconds:.0f} s: {left}"
 
-    async def _roll_back(self, site: Site) -> str:
-        ready = Ready.on_host(self.facts, self.name)
-        if not ready or ready.unpacked() in ([], [self._definition, *self.own_files]):
+    async def roll_back(self, site: Site) -> str:
+        """Says what came of it, and what to do."""
+        ready = self._fallback
+        if not ready or not self.can_go_back:
             return "Mend the cause, and run again."
         site.voice.progress(f"{self.host.name}: rolling {self.name} back")
         try:
@@ -211,22 +251,29 @@ class Daemon:
             await self._go_back(site)
             left = await self.obstacle(site, self.seconds)
             # One that still runs may be about to give up on its lease, and under a `root` nothing would start it again.
-            await together(other._restart(site) for other in self.dependents if self.host.root and other.running)
+            await together(other.restart(site) for other in self.dependents if self.host.root and other.running)
         except SlipwayError as error:
             left = f"could not be put back: {error}"
         outcome = f"but even so it {left}" if left else "and it is ready again"
         advice = "Fix the setting or take it back, and run again."
-        return f"It was rolled back to its last ready configuration, {outcome}. {advice}"
+        target = "its last ready configuration" if self.facts.has(ready_path(self.name)) else "what it ran before"
+        return f"It was rolled back to {target}, {outcome}. {advice}"
 
     async def _go_back(self, site: Site) -> None:
-        if ready := Ready.on_host(self.facts, self.name):
+        if ready := self._fallback:
             await self._write(site, ready.unpacked())
-            await self._restart(site)
+            await self.restart(site)
         else:
             await site.host(self.host).run(self._manager.stop(self.name), seconds=self._restart_seconds)
 
-    async def _restart(self, site: Site) -> None:
+    async def restart(self, site: Site) -> None:
         await site.host(self.host).run(self._manager.restart(self.name), seconds=self._restart_seconds)
+
+    async def _save_fallback(self, site: Site) -> None:
+        """Replaces a damaged or stale last-good file with what runs, which the new definition is about to hide."""
+        path, ready = ready_path(self.name), self._fallback
+        if ready and self.facts.has(path) and ready != Ready.on_host(self.facts, self.name):
+            await files.write(site.host(self.host), [File(path, ready.dump())], self.facts.files, None)
 
     async def _write(self, site: Site, wanted: Sequence[File], unknown: bool = False) -> None:
         """`unknown`: the manager holds no earlier definition, and reads this one when it is told to start it."""
@@ -261,6 +308,7 @@ def _define(daemons: Sequence[Daemon]) -> list[Step]:
     unknown = not any(d.running or d.facts.service(d.name).looping or d.facts.has(d._definition.path) for d in daemons)
 
     async def action(site: Site) -> None:
+        await together(daemon._save_fallback(site) for daemon in daemons if daemon._definition in why)
         await daemons[0]._write(site, [*why], unknown)
 
     return [Step("define service", daemons[0].host, text, action)] if why else []
@@ -292,6 +340,11 @@ def _settle(daemons: Sequence[Daemon], unproven: Sequence[Daemon]) -> list[Step]
         for d in daemons
         if d.running and not d.outdated and not d.facts.service(d.name).enabled
     ]
+    return [*steps, *keep([daemon for daemon in daemons if not daemon.needs_trial], unproven)]
+
+
+def keep(daemons: Sequence[Daemon], unproven: Sequence[Daemon] = ()) -> list[Step]:
+    """Makes their configuration the one to roll back to. It first waits for those in `unproven` to be ready."""
     new = [daemon for daemon in daemons if files.differs(daemon._ready_file, daemon.facts.files)]
 
     async def action(site: Site) -> None:
@@ -299,7 +352,7 @@ def _settle(daemons: Sequence[Daemon], unproven: Sequence[Daemon]) -> list[Step]
         await files.write(site.host(new[0].host), [daemon._ready_file for daemon in new], new[0].facts.files, None)
 
     text = "\n".join(f"keep {daemon.name}'s configuration for rollback" for daemon in new)
-    return [*steps, *([Step("keep configuration", new[0].host, text, action)] if new else [])]
+    return [Step("keep configuration", new[0].host, text, action)] if new else []
 
 
 def _digest(content: bytes | None) -> str:

@@ -1,0 +1,54 @@
+"""Chooses the configuration that a service goes back to: the one its host keeps, or else the one that runs."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from decimal import Decimal
+
+from ..host.files import File
+from . import layout
+from .facts import Facts
+from .ready import Ready, ready_path
+
+_BUILD = re.compile(rf"{layout.SERVERS}/[a-z-]+-\d[\w.+-]*")
+
+
+def choose(facts: Facts, name: str, wanted: Sequence[File]) -> Ready | None:
+    """`wanted` is the service's definition, and then its own files. `facts` are from before they were written."""
+    kept, running = Ready.on_host(facts, name), _running(facts, name, wanted)
+    if kept is None or not _can_start(facts, kept, wanted[0].path):
+        return running
+    if running is None or all(_content(kept, file.path) == file.content for file in running.unpacked()):
+        return kept
+    # What was written after the kept file may be untried. A kept file that is newer, yet differs, is an old copy.
+    written = max(_changed(facts, file.path) for file in running.files)
+    return running if _changed(facts, ready_path(name)) > written else kept
+
+
+def _running(facts: Facts, name: str, wanted: Sequence[File]) -> Ready | None:
+    """What the process started with, if that is still on the disk."""
+    state = facts.service(name)
+    read = [file for file in wanted if file.path in state.started_with]
+    contents = {file.path: facts.files.content(file.path) for file in read}
+    if wanted[0] not in read or None in contents.values():
+        return None
+    if any(facts.files.entries[file.path].sha256 != state.started_with[file.path] for file in read):
+        return None
+    found = Ready.of(state.version or "", (replace(file, content=contents[file.path] or b"") for file in read))
+    return found if _can_start(facts, found, wanted[0].path) else None
+
+
+def _content(ready: Ready, path: str) -> bytes:
+    contents = (file.content for file in ready.unpacked() if file.path == path)
+    return next((content for content in contents if isinstance(content, bytes)), b"")
+
+
+def _can_start(facts: Facts, ready: Ready, definition: str) -> bool:
+    """Whether it has a definition, and the binaries which that names are still there."""
+    text = _content(ready, definition).decode(errors="replace")
+    return bool(text) and all(facts.files.under(f"{build}/bin") for build in _BUILD.findall(text))
+
+
+def _changed(facts: Facts, path: str) -> Decimal:
+    """The file's ctime, which ends its stamp. No copy can set it."""
+    return Decimal(".".join(facts.files.entries[path].stamp.split(".")[-2:]))
