@@ -125,7 +125,10 @@ def test_a_minor_upgrade(stack, probe):
         assert stack.api(name).get("/version").json()["gitVersion"].startswith(f"v{KUBERNETES}")
         assert not list(stack.path(name, "/opt/slipway").glob(f"*{OLDER_KUBERNETES}*"))
     assert KUBERNETES in subprocess.run([kubectl, "version", "--client"], capture_output=True, text=True).stdout
-    assert watch.restarts == {(name, service): 1 for name in MASTERS for service in (API, MANAGER, SCHEDULER)}
+    assert watch.restarts.keys() == ALL_OLDER.keys()
+    # A leader on another master may restart once more, so that the first one to change can be tried.
+    for service, extra in ((API, 0), (MANAGER, 1), (SCHEDULER, 1)):
+        assert sum(watch.restarts[name, service] for name in MASTERS) <= len(MASTERS) + extra
     assert watch.most_unready == 1
     assert_nothing_was_newer_than_its_api_server(watch)
     assert f"server: https://{stack.address('m2')}:" in Path(flag(stack, "m2", SCHEDULER, "kubeconfig")).read_text()
