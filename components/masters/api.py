@@ -2,11 +2,15 @@
 
 import asyncio
 import contextlib
+import re
 from collections.abc import Awaitable
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime, timedelta
+from functools import lru_cache
 from typing import Any
 
-from ..certificates import access
+from ..certificates import access, catalogue, x509
+from ..certificates.authorities import Trust
 from ..config import HostSettings
 from ..core import layout
 from ..core.daemons import Readiness
@@ -19,6 +23,8 @@ from ..host import https
 _PAUSES = (1, 3)
 _BUSY = (429, 500, 503, 504)
 _READY_SECONDS = 120
+FAILS = "/readyz fails"
+_ADMISSION = re.compile(r'(failed calling|admission) webhook "|AdmissionPolicy|policy .* with binding')
 
 
 class Rejected(SlipwayError):
@@ -28,8 +34,45 @@ class Rejected(SlipwayError):
 
 
 @dataclass(frozen=True)
+class Login:
+    """A client certificate that is made for this run, and never stored."""
+
+    trust: str
+    certificate: str
+    key: str = field(repr=False)
+
+
+def login(view: View, user: str, *groups: str) -> Login:
+    trust = Trust.of(view, catalogue.CLUSTER_CA)
+    return _login(trust.signer, trust.bundle, x509.Subject(user, catalogue.CLIENT, groups))
+
+
+@lru_cache(maxsize=16)
+def _login(signer: x509.Signer, bundle: str, subject: x509.Subject) -> Login:
+    key = x509.new_key()
+    return Login(bundle, x509.pem(signer.issue(subject, key, datetime.now(UTC), timedelta(days=2))), x509.key_pem(key))
+
+
+def message(reply: https.Reply) -> str:
+    """The text of an error, on one line."""
+    try:
+        text = str(reply.json()["message"])
+    except (ValueError, KeyError, TypeError):
+        text = reply.body.decode(errors="replace")
+    return " ".join(text.split())[:500]
+
+
+def admission_error(reply: https.Reply) -> str | None:
+    """The error's text, if a webhook or an admission policy stopped the request."""
+    return message(reply) if reply.status >= 400 and _ADMISSION.search(message(reply)) else None
+
+
+@dataclass(frozen=True)
 class Api:
     client: https.Client
+
+    def acting_as(self, user: Login) -> "Api":
+        return Api(replace(self.client, context=https.tls(user.trust, user.certificate, user.key)))
 
     async def call(self, method: str, path: str, body: object = None, content_type: str = "application/json") -> Any:
         def send() -> Awaitable[https.Reply]:
@@ -71,7 +114,12 @@ async def unready(client: https.Client) -> str | None:
     failing = [
         row[3:].partition(" ")[0] for row in reply.body.decode(errors="replace").splitlines() if row.startswith("[-]")
     ]
-    return None if reply.status == 200 else f"/readyz fails: {', '.join(failing[:3]) or f'status {reply.status}'}"
+    return None if reply.status == 200 else f"{FAILS}: {', '.join(failing[:3]) or f'status {reply.status}'}"
+
+
+async def at(site: Site, view: View, host: HostSettings) -> Api:
+    """One master's API server, ready or not."""
+    return Api(await access.api_server(site, view, host))
 
 
 def readiness(view: View, host: HostSettings) -> Readiness:
@@ -95,7 +143,7 @@ async def any_ready(site: Site, view: View) -> Api | None:
     masters = view.settings.with_role("master")
     obstacles = await together(obstacle(site, view, host) for host in masters)
     ready = [host for host, found in zip(masters, obstacles, strict=True) if found is None]
-    return Api(await access.api_server(site, view, ready[0])) if ready else None
+    return await at(site, view, ready[0]) if ready else None
 
 
 async def connect(site: Site) -> Api:

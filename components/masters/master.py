@@ -1,11 +1,13 @@
 """The resource for one master. What is down starts at once; what runs restarts in its turn."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+from functools import partial
 
 from ..binaries import servers
 from ..config import HostSettings, Version
 from ..core import layout, placing
-from ..core.daemons import Daemon, at_once, stop, with_dependents
+from ..core.daemons import Daemon, at_once, keep, stop, with_dependents
 from ..core.ready import running_version
 from ..core.resource import HostResource
 from ..core.site import Site, together
@@ -14,35 +16,121 @@ from ..core.turns import Turn
 from ..core.view import View
 from ..errors import Refusal
 from ..host.host import label
-from . import api, services
+from . import api, blockers, default_rbac, health, reports, services, trial
+from .health import Health
 
 _TURN = Turn("masters")
 _PEER_SECONDS = 90
+_ANSWER_SECONDS = 4
 
 
 class Master(HostResource):
+    _applying = False
+
+    async def apply(self) -> None:
+        """Having begun, it does not end while a lead is still changing hands."""
+        self._applying = True
+        await super().apply()
+
     async def plan_from(self, view: View) -> list[Step]:
-        server = services.api_server(view, self.host, await servers.of(self.site, view, self.host))
-        return plan(view, self.host, server, await api.obstacle(self.site, view, self.host))
+        site = self.site
+        server = await _api_server(site, view, self.host)
+        found = await health.observe(site, view, server, patient=not self._applying)
+        if found.damaged:
+            server = replace(server, restart_for=default_rbac.describe(found.damaged))
+        await health.check(site, view, server, found)
+        untried, elsewhere = [], []
+        for daemon in (daemon for daemon in server.dependents if not daemon.kept):
+            everywhere = await _everywhere(site, view, daemon.name)
+            if not trial.is_proven(view, self.host, everywhere):
+                untried.append(daemon.name)
+                if not daemon.defined and trial.on_trial(everywhere):
+                    elsewhere.append(daemon.name)
+        return plan(view, server, found, untried, elsewhere)
 
 
-def plan(view: View, host: HostSettings, server: Daemon, unready: str | None) -> list[Step]:
-    others = server.dependents
+async def _api_server(site: Site, view: View, host: HostSettings) -> Daemon:
+    server = services.api_server(view, host, await servers.of(site, view, host))
+    watch = blockers.Watch(view, server)
+    others = [replace(daemon, needs_trial=True) for daemon in server.dependents]
+    return replace(server, readiness=watch.readiness, cause=watch.cause, dependents=others)
+
+
+async def _everywhere(site: Site, view: View, name: str) -> list[Daemon]:
+    found = await together(_api_server(site, view, host) for host in view.visible(view.settings.with_role("master")))
+    return [daemon for server in found for daemon in server.dependents if daemon.name == name]
+
+
+def plan(view: View, server: Daemon, found: Health, untried: Collection[str], elsewhere: Collection[str]) -> list[Step]:
+    """`untried` names the programs whose wanted configuration has never led.
+
+    Those in `elsewhere` already have it on another master, from a run that was cut off, and are tried there first.
+    """
+    host, others, unready = server.host, server.dependents, found.unready
     wanted = placing.operator_files(view.settings, host, "master")
     files = placing.write(host, server.facts, wanted, placing.OPERATOR)
+    first = _try(
+        [daemon for daemon in others if daemon.name in elsewhere], "first try another master's new {}", trial.finish
+    )
+    note = [default_rbac.note(view, server)] if found.unnoted or found.damaged else []
+    # The master that leads changes first, so that its trial has no other leader to restart.
+    changing = [daemon.name for daemon in others if daemon.name in untried and _changes(daemon)]
+    turn = replace(_TURN, last=bool(changing) and changing[0] in found.led_elsewhere)
+    last = in_turn(turn, _prove(others, found, untried))
     if not server.running:
-        return [*files, *_start(view, server)]
+        return [*files, *_start(view, server, first), *note, *last]
     if server.outdated:
+        spare = []
         if not unready:
             _check_not_the_last(view, host)
-        spare = (
-            []
-            if unready
-            else [Step("spare master", host, "check that the other masters are ready", lambda site: _spare(site, host))]
-        )
-        return in_turn(_TURN, [*spare, *files, *_restart(view, server)])
-    steps = [*files, *(server.revive(unready) if unready else []), *server.plan(), *at_once(others)]
-    return in_turn(_TURN, steps) if unready or any(daemon.outdated for daemon in others) else steps
+            text = "check that the other masters are ready"
+            spare = [Step("spare master", host, text, lambda site: _spare(site, host))]
+        return in_turn(turn, [*spare, *first, *files, *_restart(view, server), *note, *last])
+    steps = [*first, *files, *(server.revive(unready) if unready else []), *server.plan(), *note, *at_once(others)]
+    disrupts = unready or any(daemon.outdated or _changes(daemon) for daemon in others)
+    return [*(in_turn(turn, steps) if disrupts else steps), *last]
+
+
+def _changes(daemon: Daemon) -> bool:
+    """Whether it is about to get another configuration than one that worked, which no two masters may at once."""
+    return daemon.can_go_back and not daemon.defined
+
+
+def _prove(daemons: Sequence[Daemon], found: Health, untried: Collection[str]) -> list[Step]:
+    """Ends with a working leader of each program, and only then keeps their configuration."""
+    steady = [daemon for daemon in daemons if daemon.running and not daemon.outdated]
+    revivals = [_revive(daemon, found.ailing[daemon.name]) for daemon in steady if daemon.name in found.ailing]
+    doubted = {*untried, *found.ailing, *found.leaderless}
+    tried = [daemon for daemon in daemons if daemon not in steady or daemon.name in doubted]
+    vacant = [daemon.name for daemon in steady if daemon.name in found.leaderless]
+    why = f" (no {' or '.join(vacant)} leads)" if vacant else ""
+    unchecked = [daemon for daemon in daemons if daemon not in tried]
+    return [*revivals, *_try(tried, "see {} lead and do a job" + why, trial.run), *keep(daemons, unchecked)]
+
+
+def _try(daemons: Sequence[Daemon], text: str, how: trial.Procedure) -> list[Step]:
+    async def action(site: Site) -> None:
+        await together(how(site, daemon, partial(_everywhere, site)) for daemon in daemons)
+
+    names = " and ".join(daemon.name for daemon in daemons)
+    return [Step("try leader", daemons[0].host, text.format(names), action)] if daemons else []
+
+
+def _revive(daemon: Daemon, why: str) -> Step:
+    """Restarts one that is hung or idle. One that is only starting gets a moment to answer."""
+
+    async def action(site: Site) -> None:
+        view = await site.view(daemon.host)
+
+        async def ailment() -> str | None:
+            report = await reports.ask(site, view, daemon.host, daemon.name)
+            return "silent" if report.state == "silent" else report.idle
+
+        if await until(_ANSWER_SECONDS, ailment):
+            await daemon.restart(site)
+            await daemon.wait_or_roll_back(site)
+
+    return Step("revive service", daemon.host, f"restart {daemon.name} ({why})", action)
 
 
 def _version(view: View, daemon: Daemon) -> Version:
@@ -58,14 +146,15 @@ def _restart(view: View, server: Daemon) -> list[Step]:
     return [*server.plan(), *at_once(server.dependents)]
 
 
-def _start(view: View, server: Daemon) -> list[Step]:
+def _start(view: View, server: Daemon, first: Sequence[Step]) -> list[Step]:
     """The other two may run a later version, if an upgrade was cut off and then taken back."""
     running = [daemon for daemon in server.dependents if daemon.running]
     ahead = [daemon for daemon in running if _version(view, daemon) > view.settings.kubernetes]
     if ahead or _version(view, server) != view.settings.kubernetes:
         return [*(step for d in ahead for step in stop(d.host, d.facts, d.name)), *with_dependents(server)]
-    down = [daemon for daemon in server.dependents if not daemon.running]
-    return [*at_once([server, *down]), *in_turn(_TURN, at_once(running))]
+    down = [daemon for daemon in server.dependents if not daemon.running and not _changes(daemon)]
+    later = [daemon for daemon in server.dependents if daemon not in down]
+    return [*at_once([server, *down]), *in_turn(_TURN, [*first, *at_once(later)])]
 
 
 def _peers(view: View, host: HostSettings) -> list[HostSettings]:

@@ -10,7 +10,7 @@ from ..core.resource import Resource
 from ..core.site import Site, together
 from ..core.steps import Step
 from ..core.view import View
-from . import api
+from . import api, jobs
 
 Object = dict[str, Any]
 RBAC = "rbac.authorization.k8s.io"
@@ -55,7 +55,9 @@ class Objects(Resource):
     async def plan(self) -> list[Step]:
         view = await self.site.view(*self.site.settings.with_role("master"))
         wanted = self.wanted(view)
-        return plan("base", wanted, await observe(self.site, view, "base", {one["kind"] for one in wanted}))
+        steps = plan("base", wanted, await observe(self.site, view, "base", {one["kind"] for one in wanted}))
+        server = await api.any_ready(self.site, view)
+        return [*steps, *(await self.site.memo("probes", lambda: jobs.leftovers(server)) if server else [])]
 
 
 async def observe(site: Site, view: View, name: str, kinds: Iterable[str]) -> list[Object] | None:

@@ -1,0 +1,266 @@
+"""Finds what would keep an API server from becoming ready again, or a leader from holding its lease.
+
+An API server that finds all its defaults in place writes nothing that it must wait for. It then starts under any
+webhook, with dead conversion webhooks and APIServices, and on a full etcd. So writes are tried only if it needs them.
+"""
+
+import base64
+import contextlib
+import re
+import shlex
+import time
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from urllib.parse import quote
+
+from ..certificates import access, catalogue
+from ..config import Version
+from ..core import layout
+from ..core.daemons import Daemon, Hopeless, Readiness
+from ..core.site import Site, together
+from ..core.view import View
+from ..errors import SlipwayError
+from ..host.host import rooted
+from ..host.services import manager
+from . import api, default_rbac, leaders
+
+_RBAC = f"/apis/{default_rbac.GROUP}/v1"
+_FLOW_SCHEMAS = "/apis/flowcontrol.apiserver.k8s.io/v1/flowschemas"
+_SECRETS = "/api/v1/secrets?limit=500"
+_NEW = "system:controller:slipway-dry-run"
+_PLUGINS = "MutatingAdmissionWebhook,ValidatingAdmissionWebhook,ValidatingAdmissionPolicy"
+_MEND_ADMISSION = "Mend that webhook or policy, exempt the user {user} from it, or delete it"
+_FILE_FLAG = re.compile(r"--(?!log-file=)((?:[\w-]+-)?(?:file|config|kubeconfig|certificate-authority))=(/.*)")
+_UNREADABLE = re.compile(r'unable to transform key \\?"([^"\\]+)|no matching (?:prefix|key)|failed to decrypt')
+_PATIENCE_SECONDS = 8
+FULL = "etcd is full, and takes no writes. Run: slipway defrag"
+
+
+@dataclass(frozen=True)
+class Write:
+    """A request like one that a starting API server makes. It is only ever sent as a dry run."""
+
+    text: str
+    method: str
+    path: str
+    body: Mapping[str, object] | None = None
+
+
+def _creation(kind: str, name: str, namespace: str | None = None) -> Write:
+    metadata = {"name": name, "labels": {"kubernetes.io/bootstrapping": "rbac-defaults"}}
+    role = {"apiGroup": default_rbac.GROUP, "kind": kind.removesuffix("Binding"), "name": name}
+    body = {"metadata": metadata, "roleRef": role} if kind.endswith("Binding") else {"metadata": metadata}
+    return Write(f"create a {kind}", "POST", _collection(kind, namespace), body)
+
+
+def _collection(kind: str, namespace: str | None) -> str:
+    return f"{_RBAC}/{f'namespaces/{namespace}/' if namespace else ''}{kind.lower()}s"
+
+
+def repairs(damaged: Mapping[str, str]) -> list[Write]:
+    """The writes that put default roles and bindings back; one of each sort."""
+    writes = {}
+    for title, state in damaged.items():
+        kind, _, place = title.partition(" ")
+        namespace, _, name = place.rpartition("/")
+        update = Write(f"update a {kind}", "PATCH", f"{_collection(kind, namespace)}/{name}", {})
+        writes[kind, state] = _creation(kind, name, namespace) if state == "missing" else update
+    return list(writes.values())
+
+
+def _api_service() -> Write:
+    spec = {"group": "dry-run.k8s.io", "version": "v1", "groupPriorityMinimum": 1, "versionPriority": 1}
+    body = {"metadata": {"name": "v1.dry-run.k8s.io"}, "spec": spec}
+    return Write("create an APIService", "POST", "/apis/apiregistration.k8s.io/v1/apiservices", body)
+
+
+def _flow_schema() -> Write:
+    body = {"metadata": {"name": "slipway-dry-run"}, "spec": {"priorityLevelConfiguration": {"name": "catch-all"}}}
+    return Write("create a FlowSchema", "POST", _FLOW_SCHEMAS, body)
+
+
+def upgrade_writes(newest: Version, wanted: Version) -> list[Write]:
+    """Each minor release brings new default roles, and adds to old ones. `newest` is the latest that has run."""
+    if wanted.minor <= newest.minor:
+        return []
+    writes = [_creation("ClusterRole", _NEW), _creation("ClusterRoleBinding", _NEW)]
+    writes += repairs({"ClusterRole system:kube-scheduler": "edited"})
+    if wanted.minor == 34:
+        # It serves a new API group, and retires two FlowSchemas.
+        writes += [_api_service(), Write("delete a FlowSchema", "DELETE", f"{_FLOW_SCHEMAS}/endpoint-controller")]
+    return writes
+
+
+def _values(text: str, flag: str) -> set[str]:
+    return {item for value in re.findall(rf"--{flag}=([^\s'\"]*)", text) for item in value.split(",")}
+
+
+def _definition(daemon: Daemon) -> str:
+    """As it is on the host."""
+    path = manager(daemon.host).definition_path(daemon.name)
+    return (daemon.facts.files.content(path) or b"").decode(errors="replace")
+
+
+def flag_writes(server: Daemon) -> list[Write]:
+    """An API version that is newly turned on must be registered."""
+    old, new = (_values(text, "runtime-config") for text in (_definition(server), " ".join(server.service.command)))
+    return [_api_service()] if server.running and any(not item.endswith("=false") for item in new - old) else []
+
+
+def bypasses_admission(server: Daemon) -> bool:
+    """Whether it is to start without webhooks or policies, which is the way out of one that blocks everything."""
+    texts, plugins = (_definition(server), " ".join(server.service.command)), set(_PLUGINS.split(","))
+    old, new = (_values(text, "disable-admission-plugins") & plugins for text in texts)
+    return new == plugins or bool(new - old)
+
+
+async def rejected(view: View, server: api.Api, writes: Sequence[Write]) -> str | None:
+    """Why one of these writes would fail. They are sent as the API server's own user, whom a policy may exempt."""
+    client = server.acting_as(api.login(view, "system:apiserver", catalogue.SUPERUSERS)).client
+
+    async def attempt(write: Write) -> str | None:
+        kind = "application/merge-patch+json" if write.method == "PATCH" else "application/json"
+        error = api.admission_error(
+            await client.request(write.method, f"{write.path}?dryRun=All", write.body, 40, kind)
+        )
+        advice = _MEND_ADMISSION.format(user="system:apiserver")
+        return error and f"it must {write.text} when it starts, and that is rejected: {error}. {advice}."
+
+    return next(filter(None, await together(map(attempt, writes))), None)
+
+
+async def lease_rejected(site: Site, view: View, server: api.Api, name: str) -> str | None:
+    """Why the program can't write its lease, if a webhook or a policy is the reason."""
+    lease, user = await leaders.read(site, server, name), f"system:{name}"
+    if not lease.body:
+        return None
+    client, path = server.acting_as(api.login(view, user)).client, leaders.lease_path(site.settings, name)
+    error = api.admission_error(await client.request("PUT", f"{path}?dryRun=All", lease.body, 40))
+    return error and f"no {name} can lead, since its lease is rejected: {error}. {_MEND_ADMISSION.format(user=user)}."
+
+
+async def _ask_etcd(site: Site, view: View, path: str, body: object) -> str:
+    """The first answer of any member, as text; empty if there is none."""
+    for host in view.visible(view.enrolled("etcd")):
+        with contextlib.suppress(SlipwayError):
+            reply = await (await access.etcd(site, view, host)).request("POST", f"/v3/{path}", body)
+            if reply.status == 200:
+                return reply.body.decode(errors="replace")
+    return ""
+
+
+async def etcd_is_full(site: Site, view: View) -> bool:
+    return "NOSPACE" in await _ask_etcd(site, view, "maintenance/alarm", {"action": "GET"})
+
+
+async def unreadable_secret(site: Site, view: View, server: api.Api, new_keys: bytes | None = None) -> str | None:
+    """A running API server stays ready with such a Secret, but a starting one never fills its cache.
+
+    `new_keys` is an encryption configuration that it is yet to read, and that may have the missing key.
+    """
+    error = await _listing_error(server)
+    found = _UNREADABLE.search(error)
+    if not found:
+        return None
+    key = found[1]
+    if new_keys and (key is None or await _key_name(site, view, key) in new_keys):
+        return None
+    remove = f"etcdctl del {shlex.quote(key)}" if key else "etcdctl del"
+    return (
+        f"it can't decrypt a Secret: {error}. "
+        f"Restore a backup with slipway restore, or take that Secret out of etcd with: {remove}"
+    )
+
+
+async def _listing_error(server: api.Api) -> str:
+    """Why the Secrets can't be listed; empty if they can."""
+    # The selector matches nothing, so every Secret is decrypted and none is sent.
+    reply = await server.client.request("GET", f"{_SECRETS}&labelSelector=slipway/none", None, 90)
+    if reply.status == 429:
+        # While its cache is broken, it passes only plain pages on to etcd.
+        reply = await server.client.request("GET", _SECRETS, None, 90)
+        while reply.status == 200 and (token := reply.json()["metadata"].get("continue")):
+            reply = await server.client.request("GET", f"{_SECRETS}&continue={quote(token)}", None, 90)
+    return "" if reply.status == 200 else api.message(reply)
+
+
+async def _key_name(site: Site, view: View, key: str) -> bytes:
+    """A stored value begins `k8s:enc:PROVIDER:v1:NAME:`."""
+    answer = await _ask_etcd(site, view, "kv/range", {"key": base64.b64encode(key.encode()).decode()})
+    value = re.search(r'"value":\s*"([^"]*)"', answer)
+    name = re.match(rb"k8s:enc:\w+:v1:([^:]+):", base64.b64decode(value[1])) if value else None
+    return name[1] if name else b"\0"
+
+
+async def lost_files(site: Site, daemon: Daemon, supplied: Collection[str]) -> list[str]:
+    """The files that its flags named before, and that are gone. `supplied` are those that Slipway writes."""
+    host, before = daemon.host, _definition(daemon)
+    ours = {rooted(host, path) for path in supplied}
+    flags = (found for word in daemon.service.command if word in before and (found := _FILE_FLAG.fullmatch(word)))
+    named = {found[2]: found[1] for found in flags if found[2] not in ours}
+    if not named:
+        return []
+    said = await site.host(host).run(f'for f in {shlex.join(named)}; do [ -e "$f" ] || printf "%s\\n" "$f"; done')
+    return [
+        f"its flag {named[path]} names {path}, which is gone. "
+        "Put it back, supply it in slipway:files, or drop the flag."
+        for path in said.decode(errors="replace").splitlines()
+    ]
+
+
+class Watch:
+    """An API server's readiness, which also looks for the cause once it has been unready for a while."""
+
+    def __init__(self, view: View, server: Daemon) -> None:
+        self._view, self._host = view, server.host
+        self._readiness: Readiness = server.readiness
+        self._cause: str | None = None
+        self._due: float | None = None
+
+    def cause(self) -> str | None:
+        return self._cause
+
+    async def readiness(self, site: Site) -> str | None:
+        found = await self._readiness(site)
+        if found and found.startswith(api.FAILS):
+            self._due = self._due or time.monotonic() + _PATIENCE_SECONDS
+            if time.monotonic() > self._due:
+                await self._diagnose(site, found)
+                self._due = None
+        return found
+
+    async def _diagnose(self, site: Site, failing: str) -> None:
+        view, unreadable = self._view, None
+        with contextlib.suppress(SlipwayError):
+            server = await api.at(site, view, self._host)
+            if "informer-sync" in failing:
+                unreadable = await unreadable_secret(site, view, server)
+            if not unreadable and not self._cause:
+                self._cause = await self._blocked_writes(site, server, failing)
+        if unreadable:
+            raise Hopeless(unreadable)
+
+    async def _blocked_writes(self, site: Site, server: api.Api, failing: str) -> str | None:
+        writes = []
+        if "rbac/bootstrap-roles" in failing:
+            writes += repairs(default_rbac.damage(None, await default_rbac.observe(server)))
+            writes += [_creation(kind, _NEW) for kind in ("ClusterRole", "ClusterRoleBinding")]
+            writes += repairs({f"{kind} system:node": "edited" for kind in ("ClusterRole", "ClusterRoleBinding")})
+        if "priority-and-fairness" in failing:
+            writes += [_flow_schema(), Write("update a FlowSchema", "PATCH", f"{_FLOW_SCHEMAS}/catch-all", {})]
+        if "autoregister" in failing:
+            writes.append(_api_service())
+        if error := await rejected(self._view, server, writes):
+            return (
+                f"The likely cause: {error} If no API server is left to do that with, set "
+                f"slipway:flags.apiserver.disable-admission-plugins to {_PLUGINS} for one run."
+            )
+        return f"The likely cause: {FULL}" if writes and await etcd_is_full(site, self._view) else None
+
+
+async def lost_flow_schemas(server: api.Api) -> list[Write]:
+    """A running API server puts deleted defaults back within a minute, unless something rejects that."""
+    always = {"exempt", "catch-all", "probes", "system-nodes", "service-accounts", "global-default"}
+    always |= {"system-leader-election", "kube-system-service-accounts", layout.CONTROLLER_MANAGER, layout.SCHEDULER}
+    listed = await server.get(_FLOW_SCHEMAS)
+    return [_flow_schema()] if listed and always - {item["metadata"]["name"] for item in listed["items"]} else []

@@ -1,0 +1,141 @@
+"""The default roles and bindings, which an API server puts back only when it starts.
+
+No API lists what they should be, so each master notes them once its API server has started. Slipway only compares:
+a restart does the mending, and so never grants anything that Kubernetes itself would not.
+"""
+
+import hashlib
+import itertools
+import json
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from ..core import layout
+from ..core.daemons import Daemon
+from ..core.site import Site, together
+from ..core.steps import Step
+from ..core.stored import Document
+from ..core.view import View
+from ..errors import SlipwayError
+from ..host import files
+from . import api
+
+PATH = f"{layout.READY}/default-rbac.json"
+# By title, such as `ClusterRole view` or `Role kube-system/extension-apiserver-authentication-reader`.
+Objects = Mapping[str, Mapping[str, Any]]
+
+GROUP = "rbac.authorization.k8s.io"
+_KINDS = ("ClusterRole", "ClusterRoleBinding", "Role", "RoleBinding")
+_CONTROLLER = "system:controller:"
+# Every supported version has a ClusterRole and a ClusterRoleBinding with each of these names.
+_ALWAYS = (
+    "cluster-admin",
+    "system:basic-user",
+    "system:discovery",
+    "system:kube-controller-manager",
+    "system:kube-scheduler",
+    "system:node",
+    "system:public-info-viewer",
+    "system:volume-scheduler",
+    f"{_CONTROLLER}deployment-controller",
+    f"{_CONTROLLER}replicaset-controller",
+)
+
+
+class Baseline(Document):
+    """`grants` has, for each object's title, a short digest of each thing that it grants."""
+
+    server: str
+    grants: dict[str, str]
+
+
+async def observe(server: api.Api) -> Objects:
+    async def listed(kind: str) -> list[Any]:
+        query = "labelSelector=kubernetes.io/bootstrapping%3Drbac-defaults"
+        return list(((await server.get(f"/apis/{GROUP}/v1/{kind.lower()}s?{query}")) or {}).get("items", ()))
+
+    found = {}
+    for kind, items in zip(_KINDS, await together(map(listed, _KINDS)), strict=True):
+        for item in items:
+            name = "/".join(filter(None, (item["metadata"].get("namespace"), item["metadata"]["name"])))
+            found[f"{kind} {name}"] = item
+    return found
+
+
+def noted(view: View, server: Daemon) -> Baseline | None:
+    """None unless it is whole, and was noted for this cluster."""
+    try:
+        baseline = Baseline.load(server.facts.files.content(PATH))
+    except SlipwayError:
+        return None
+    return baseline if baseline and baseline.server.startswith(view.cluster) else None
+
+
+def _is_default(one: Mapping[str, Any]) -> bool:
+    """Add-ons such as CoreDNS give their own roles the same label, so the writer counts too."""
+    return any(entry.get("manager") == layout.API_SERVER for entry in one["metadata"].get("managedFields", ()))
+
+
+def baseline_of(server: str, found: Objects) -> Baseline:
+    grants = {title: " ".join(sorted(_digests(one))) for title, one in found.items() if _is_default(one)}
+    return Baseline(server=server, grants=grants)
+
+
+def damage(baseline: Baseline | None, found: Objects) -> dict[str, str]:
+    """By title, what a restart would mend: `missing` or `edited`. Additions stay, as they do through a restart."""
+    expected = baseline.grants if baseline else dict.fromkeys(_implied(found), "")
+    damaged = {}
+    for title, grants in expected.items():
+        if title not in found:
+            damaged[title] = "missing"
+        elif not _is_protected(found[title]) and not set(grants.split()) <= _digests(found[title]):
+            damaged[title] = "edited"
+    return damaged
+
+
+def describe(damaged: Mapping[str, str]) -> str:
+    more = f", and {len(damaged) - 3} more" if len(damaged) > 3 else ""
+    return ", ".join(f"the default {title} is {state}" for title, state in sorted(damaged.items())[:3]) + more
+
+
+def _implied(found: Objects) -> list[str]:
+    """What must be there even though nothing was noted. Each controller has both a role and a binding."""
+    names = (title.partition(" ")[2] for title, one in found.items() if _is_default(one))
+    paired = {*_ALWAYS, *(name for name in names if name.startswith(_CONTROLLER))} if found else set()
+    return [f"{kind} {name}" for kind in _KINDS[:2] for name in paired]
+
+
+def _is_protected(one: Mapping[str, Any]) -> bool:
+    return bool(one["metadata"].get("annotations", {}).get("rbac.authorization.kubernetes.io/autoupdate") == "false")
+
+
+def _digests(one: Mapping[str, Any]) -> set[str]:
+    return {hashlib.sha256(json.dumps(grant, sort_keys=True).encode()).hexdigest()[:6] for grant in _grants(one)}
+
+
+def _grants(one: Mapping[str, Any]) -> Iterator[object]:
+    yield from (label for label in one["metadata"]["labels"].items() if label[0].startswith(f"{GROUP}/aggregate-to-"))
+    yield from one.get("subjects") or ()
+    yield from [one["roleRef"]] if "roleRef" in one else ()
+    if "aggregationRule" in one:
+        # Its rules come and go with other roles.
+        yield from one["aggregationRule"].get("clusterRoleSelectors", ())
+        return
+    for rule in one.get("rules") or ():
+        fields = ("verbs", "apiGroups", "resources", "resourceNames", "nonResourceURLs")
+        yield from itertools.product(*(rule.get(field) or [None] for field in fields))
+
+
+def identity(view: View, server: Daemon) -> str:
+    """Which defaults there are depends on the API server's version and feature gates."""
+    gates = [word for word in server.service.command if word.startswith(("--feature-gates=", "--emulated-version="))]
+    return f"{view.cluster} {server.service.version} {hashlib.sha256(' '.join(gates).encode()).hexdigest()[:8]}"
+
+
+def note(view: View, server: Daemon) -> Step:
+    async def action(site: Site) -> None:
+        found = await observe(await api.at(site, view, server.host))
+        file = files.File(PATH, baseline_of(identity(view, server), found).dump())
+        await files.write(site.host(server.host), [file], server.facts.files, None)
+
+    return Step("note defaults", server.host, "note the default roles and bindings, to notice their loss", action)

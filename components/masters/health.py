@@ -1,0 +1,115 @@
+"""Looks at whether a master's programs do their work, and at what stands in the way of a restart. It only reads."""
+
+import contextlib
+import hashlib
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from ..core import layout
+from ..core.daemons import Daemon
+from ..core.ready import running_version
+from ..core.site import Site, together
+from ..core.view import View
+from ..errors import Refusal
+from ..host import https
+from ..host.host import label
+from . import api, blockers, default_rbac, leaders
+
+
+@dataclass(frozen=True)
+class Health:
+    """The fields that name programs hold schedulers and controller managers."""
+
+    # Why the API server is not ready.
+    unready: str | None = None
+    # The default roles and bindings that a restart would mend, and whether they have yet to be noted.
+    damaged: Mapping[str, str] = field(default_factory=dict)
+    unnoted: bool = False
+    # Why a program on this master needs a restart.
+    ailing: Mapping[str, str] = field(default_factory=dict)
+    leaderless: Sequence[str] = ()
+    led_elsewhere: Sequence[str] = ()
+
+
+async def observe(site: Site, view: View, server: Daemon, patient: bool) -> Health:
+    """If `patient`, a lead that is changing hands by itself is no finding."""
+    host, baseline = server.host, default_rbac.noted(view, server)
+    unnoted = baseline is None or baseline.server != default_rbac.identity(view, server)
+    if unready := await api.obstacle(site, view, host):
+        return Health(unready, unnoted=unnoted)
+    own = await api.at(site, view, host)
+
+    async def election(name: str) -> leaders.Election:
+        return await site.memo(f"election {name}", lambda: leaders.observe(site, view, own, name))
+
+    def patience(name: str) -> float:
+        return leaders.lease_seconds(view.settings, name) if patient else -1
+
+    try:
+        found = await site.memo("default rbac", lambda: default_rbac.observe(own))
+        elections = dict(zip(leaders.NAMES, await together(map(election, leaders.NAMES)), strict=True))
+    except https.NoAnswer:
+        # The answers are shared, and may have been asked of a master that has just begun to restart.
+        found = await default_rbac.observe(own)
+        elections = {name: await leaders.observe(site, view, own, name) for name in leaders.NAMES}
+    ailing = {}
+    for name, held in elections.items():
+        if (report := held.of(host)) and report.state == "silent":
+            ailing[name] = "it does not answer"
+        elif idle := held.idle(host):
+            ailing[name] = f"it leads, but {idle}"
+    leaderless = [name for name, held in elections.items() if held.is_vacant(view.now, patience(name))]
+    peers = [peer for peer in view.settings.with_role("master") if peer != host]
+    led_elsewhere = [name for name, held in elections.items() if any(map(held.is_led_by, peers))]
+    return Health(None, default_rbac.damage(baseline, found), unnoted, ailing, leaderless, led_elsewhere)
+
+
+async def check(site: Site, view: View, server: Daemon, health: Health) -> None:
+    """Refuses if a program that is about to start would not become ready, or could not lead."""
+    host, found = server.host, []
+    supplied = {*server.expected, *(file.path for file in view.settings.files)}
+    for daemon in (server, *server.dependents):
+        if daemon.outdated or not daemon.running or daemon.name in health.ailing:
+            found += [_wont_start(daemon, cause) for cause in await blockers.lost_files(site, daemon, supplied)]
+    starts = bool(server.outdated or health.unready)
+    elected = [d.name for d in server.dependents if d.outdated or not d.running or d.name in health.leaderless]
+    if starts or elected:
+        # A server that stops meanwhile can tell nothing, and the plan is made again before any restart.
+        with contextlib.suppress(https.NoAnswer):
+            asked = await api.at(site, view, host) if server.running else await api.any_ready(site, view)
+            if asked and starts:
+                found += [_wont_start(server, cause) for cause in await _causes(site, view, server, health, asked)]
+            if asked and not health.unready and not blockers.bypasses_admission(server):
+                found += filter(None, await together(blockers.lease_rejected(site, view, asked, n) for n in elected))
+    if found:
+        raise Refusal(found)
+
+
+def _wont_start(daemon: Daemon, cause: str) -> str:
+    return f"{label(daemon.host)}: {daemon.name} would not start again: {cause}"
+
+
+async def _causes(site: Site, view: View, server: Daemon, health: Health, asked: api.Api) -> list[str]:
+    started_with = server.facts.service(server.name).started_with
+    keys = server.expected[layout.ENCRYPTION]
+    has_read = keys is not None and started_with.get(layout.ENCRYPTION) == _digest(keys)
+    causes = [await blockers.unreadable_secret(site, view, asked, None if has_read else keys)]
+    if server.running and health.unready:
+        return [cause for cause in causes if cause]
+    seen = (running_version(view.facts(host), server.name) for host in view.visible(view.enrolled("master")))
+    newest = max(filter(None, seen), default=view.settings.kubernetes)
+    writes = [
+        *blockers.upgrade_writes(newest, view.settings.kubernetes),
+        *blockers.flag_writes(server),
+        *blockers.repairs(health.damaged),
+        *await blockers.lost_flow_schemas(asked),
+    ]
+    if writes and not blockers.bypasses_admission(server):
+        causes.append(await blockers.rejected(view, asked, writes))
+    if writes and await blockers.etcd_is_full(site, view):
+        causes.append(f"it must {writes[0].text} when it starts, but {blockers.FULL}")
+    return [cause for cause in causes if cause]
+
+
+def _digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()

@@ -1,0 +1,202 @@
+"""Small jobs that show a leader at work. None of them runs a container, and each is deleted afterwards."""
+
+import base64
+import contextlib
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from cryptography import x509
+from cryptography.hazmat.primitives import hashes, serialization
+
+from ..certificates.x509 import new_key
+from ..config import Settings
+from ..core import layout
+from ..core.site import Site, together
+from ..core.steps import Step
+from . import api, leaders
+
+Object = dict[str, Any]
+# With one name for all, whatever a killed run left is found again.
+NAME = "slipway-probe"
+_CORE, _APPS = "/api/v1/namespaces/kube-system", "/apis/apps/v1/namespaces/kube-system"
+_PODS, _ACCOUNTS = f"{_CORE}/pods", f"{_CORE}/serviceaccounts"
+_DEPLOYMENTS, _REPLICA_SETS = f"{_APPS}/deployments", f"{_APPS}/replicasets"
+_REQUESTS = "/apis/certificates.k8s.io/v1/certificatesigningrequests"
+_COLLECTIONS = {
+    layout.SCHEDULER: (_PODS, _ACCOUNTS),
+    layout.CONTROLLER_MANAGER: (_DEPLOYMENTS, _REPLICA_SETS, _REQUESTS),
+}
+_DEFAULT_SCHEDULER = "default-scheduler"
+_MERGE = "application/merge-patch+json"
+
+
+@dataclass(frozen=True)
+class Job:
+    """`text` completes "it did not"."""
+
+    text: str
+    collection: str
+    body: Object
+    is_done: Callable[[Object], bool]
+
+    @property
+    def path(self) -> str:
+        return f"{self.collection}/{NAME}"
+
+
+def is_enabled(controllers: str, *names: str) -> bool:
+    """Reads the flag `controllers` as the controller manager does: the first mention counts, and then `*`."""
+    listed = controllers.split(",")
+    return next((not word.startswith("-") for word in listed if word.removeprefix("-") in names), "*" in listed)
+
+
+def for_controllers(command: Sequence[str]) -> list[Job]:
+    lists = [word.partition("=")[2] for word in command if word.startswith("--controllers=")]
+    controllers, found = ",".join(lists) or "*", []
+    if is_enabled(controllers, "deployment", "deployment-controller"):
+        found.append(Job("take up a new Deployment", _DEPLOYMENTS, _workload("deployment", paused=True), _is_observed))
+    if is_enabled(controllers, "replicaset", "replicaset-controller"):
+        found.append(Job("take up a new ReplicaSet", _REPLICA_SETS, _workload("replicaset"), _is_observed))
+    if is_enabled(controllers, "csrsigning", "certificatesigningrequest-signing-controller"):
+        found.append(Job("sign an approved certificate request", _REQUESTS, _request(), _is_signed))
+    return found
+
+
+def for_scheduler(settings: Settings) -> list[Job]:
+    """The pod fits no node, and the scheduler must say so."""
+    profiles = leaders.scheduler_config(settings).get("profiles")
+    profile = profiles[0] if isinstance(profiles, list) and profiles and isinstance(profiles[0], dict) else {}
+    spec = {**_pod(), "schedulerName": profile.get("schedulerName") or _DEFAULT_SCHEDULER}
+    return [Job("try to schedule a new pod", _PODS, _named(spec=spec), _was_considered)]
+
+
+def _named(**fields: Any) -> Object:
+    return {"metadata": {"name": NAME}, **fields}
+
+
+def _pod() -> Object:
+    """It meets the `restricted` Pod Security Standard, and asks for what a quota wants to be told."""
+    amounts = {"cpu": "1m", "memory": "1Mi"}
+    security = {
+        "allowPrivilegeEscalation": False,
+        "capabilities": {"drop": ["ALL"]},
+        "runAsNonRoot": True,
+        "seccompProfile": {"type": "RuntimeDefault"},
+    }
+    container = {
+        "name": "never-run",
+        "image": "registry.k8s.io/pause:3.10",
+        "resources": {"requests": amounts, "limits": amounts},
+        "securityContext": security,
+    }
+    return {
+        "containers": [container],
+        "nodeSelector": {"slipway/probe": "fits-no-node"},
+        "serviceAccountName": NAME,
+        "automountServiceAccountToken": False,
+    }
+
+
+def _workload(kind: str, **more: Any) -> Object:
+    labels = {"slipway/probe": kind}
+    template = {"metadata": {"labels": labels}, "spec": _pod()}
+    return _named(spec={"replicas": 0, "selector": {"matchLabels": labels}, "template": template, **more})
+
+
+def _request() -> Object:
+    """Its key is thrown away, so nobody can use the certificate."""
+    subject = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, NAME)])
+    request = x509.CertificateSigningRequestBuilder(subject).sign(new_key(), hashes.SHA256())
+    spec = {
+        "request": base64.b64encode(request.public_bytes(serialization.Encoding.PEM)).decode(),
+        "signerName": "kubernetes.io/kube-apiserver-client",
+        "usages": ["digital signature", "client auth"],
+        "expirationSeconds": 600,
+    }
+    return _named(spec=spec)
+
+
+def _is_observed(found: Object) -> bool:
+    return bool(found["status"].get("observedGeneration"))
+
+
+def _is_signed(found: Object) -> bool:
+    return bool(found["status"].get("certificate"))
+
+
+def _was_considered(found: Object) -> bool:
+    return any(condition["type"] == "PodScheduled" for condition in found["status"].get("conditions", ()))
+
+
+async def submit(server: api.Api, wanted: Sequence[Job]) -> list[Job]:
+    """The jobs that were accepted. An admission policy or a quota that stops one says nothing about the leader."""
+    accepted = await together(_submit(server, job) for job in wanted)
+    return [job for job, is_in in zip(wanted, accepted, strict=True) if is_in]
+
+
+async def _submit(server: api.Api, job: Job) -> bool:
+    try:
+        if job.collection == _PODS:
+            await server.call("POST", _ACCOUNTS, _named(automountServiceAccountToken=False))
+        if not _is_as_sent(job, await server.call("POST", f"{job.collection}?dryRun=All", job.body)):
+            return False
+        await server.call("POST", job.collection, job.body)
+        if job.collection == _REQUESTS:
+            approved = {"status": {"conditions": [{"type": "Approved", "status": "True", "reason": "SlipwayProbe"}]}}
+            await server.call("PATCH", f"{job.path}/approval", approved, _MERGE)
+    except api.Rejected:
+        return False
+    return True
+
+
+def _is_as_sent(job: Job, made: Object) -> bool:
+    """A mutating webhook may hand a pod to another scheduler or let it fit a node, or scale a workload up."""
+    kept = ("schedulerName", "schedulingGates", "nodeName", "replicas", "paused", "signerName")
+    selector = job.body["spec"].get("nodeSelector", {})
+    same = all(made["spec"].get(key) == job.body["spec"].get(key) for key in kept)
+    return same and selector.items() <= made["spec"].get("nodeSelector", {}).items()
+
+
+async def undone(server: api.Api, submitted: Sequence[Job]) -> list[Job]:
+    """Those still waiting for the leader. One whose result a policy would reject is not waited for."""
+
+    async def waits(job: Job) -> bool:
+        found = await server.get(job.path)
+        if not found or job.is_done(found):
+            return False
+        reply = await server.client.request("PATCH", f"{job.path}/status?dryRun=All", {}, 40, _MERGE)
+        return not api.admission_error(reply)
+
+    return [job for job, waiting in zip(submitted, await together(map(waits, submitted)), strict=True) if waiting]
+
+
+async def remove(server: api.Api, name: str) -> None:
+    """Deletes the objects of one program's jobs, and the events about them."""
+    await together(_delete(server, f"{collection}/{NAME}") for collection in _COLLECTIONS[name])
+    await _delete(server, f"{_CORE}/events?fieldSelector=involvedObject.name%3D{NAME}")
+
+
+async def _delete(server: api.Api, path: str) -> None:
+    with contextlib.suppress(api.Rejected):
+        await server.delete(path)
+
+
+async def leftovers(server: api.Api) -> list[Step]:
+    """The step that removes what a killed run left. What a policy or a finalizer holds back is left out."""
+
+    async def is_left(path: str) -> bool:
+        found = await server.get(path)
+        if not found or found["metadata"].get("deletionTimestamp"):
+            return False
+        return (await server.client.request("DELETE", f"{path}?dryRun=All", None, 40)).status < 300
+
+    async def action(site: Site) -> None:
+        current = await api.connect(site)
+        await together(remove(current, name) for name in _COLLECTIONS)
+
+    paths = [f"{collection}/{NAME}" for collections in _COLLECTIONS.values() for collection in collections]
+    text = f"delete the objects named {NAME} (left by an interrupted run)"
+    return (
+        [Step("delete probes", None, text, action, api_only=True)] if any(await together(map(is_left, paths))) else []
+    )

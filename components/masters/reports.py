@@ -1,0 +1,85 @@
+"""What a scheduler or a controller manager says about itself, on its own port."""
+
+import re
+import ssl
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Literal
+
+from ..certificates import catalogue
+from ..config import HostSettings
+from ..core import layout
+from ..core.site import Site
+from ..core.view import View
+from ..errors import SlipwayError
+from ..host import https
+from . import api
+
+_SECONDS = 5
+# The work queues of the controllers that `jobs` can give something to do.
+_QUEUES = ("deployment", "replicaset", "certificate")
+_STUCK_SECONDS = 300
+
+
+@dataclass(frozen=True)
+class Report:
+    """`silent`: it is starting, hung or gone. `unasked`: sshd forwards nothing to its port, or it rejects us."""
+
+    state: Literal["leading", "standing by", "silent", "unasked"]
+    # For a leader, the sign that it does no work.
+    idle: str | None = None
+    # Whether a leader has started its controllers.
+    started: bool = True
+
+
+async def ask(site: Site, view: View, host: HostSettings, name: str) -> Report:
+    try:
+        route = await site.host(host).route(layout.PORTS[name][0], host.address if host.root else "127.0.0.1")
+    except SlipwayError:
+        return Report("unasked")
+    client = https.Client(route, host.address, _context(api.login(view, "slipway:reports", catalogue.SUPERUSERS)))
+    try:
+        reply = await client.request("GET", "/metrics", seconds=_SECONDS)
+        if reply.status != 200:
+            return Report("unasked")
+        metrics = reply.body.decode(errors="replace")
+        if not _sum(metrics, "leader_election_master_status", f'name="{name}"'):
+            return Report("standing by")
+        if name == layout.SCHEDULER:
+            return Report("leading", idle_scheduler(metrics))
+        checks = await client.request("GET", "/healthz?verbose", seconds=_SECONDS)
+    except https.NoAnswer:
+        return Report("silent")
+    # It lists its controllers only once all of them have started.
+    if b"-controller " not in checks.body:
+        return Report("leading", "its controllers have not started", started=False)
+    return Report("leading", idle_controllers(metrics))
+
+
+def idle_scheduler(metrics: str) -> str | None:
+    waiting = _sum(metrics, "scheduler_pending_pods", 'queue="active"')
+    tried = _sum(metrics, "scheduler_schedule_attempts_total")
+    return "pods wait, and it has tried none" if waiting and not tried else None
+
+
+def idle_controllers(metrics: str) -> str | None:
+    for queue in _QUEUES:
+        label = f'name="{queue}"'
+        stuck = _sum(metrics, "workqueue_longest_running_processor_seconds", label) > _STUCK_SECONDS
+        done = _sum(metrics, "workqueue_work_duration_seconds_count", label)
+        if _sum(metrics, "workqueue_depth", label) and (stuck or not done):
+            return f"its {queue} queue does not move"
+    return None
+
+
+def _sum(metrics: str, name: str, label: str = "") -> float:
+    samples = re.findall(rf"\n{name}\{{(.*)\}} (\S+)", metrics)
+    return sum(float(value) for labels, value in samples if not label or label in labels.split(","))
+
+
+@lru_cache(maxsize=4)
+def _context(login: api.Login) -> ssl.SSLContext:
+    """Both programs sign their own certificate at each start, so it can't be verified. Nothing secret is sent."""
+    context = https.tls(login.trust, login.certificate, login.key)
+    context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
+    return context

@@ -1,0 +1,266 @@
+"""Has a scheduler or a controller manager lead and do a job, and rolls back a new configuration that can't.
+
+Both programs read most of their flags only once they lead, so a standby that listens has shown almost nothing.
+"""
+
+import asyncio
+import contextlib
+import time
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+from ..config import HostSettings
+from ..core import layout
+from ..core.daemons import Daemon, keep
+from ..core.site import Site, together
+from ..core.steps import Explained, until
+from ..core.view import View
+from ..errors import SlipwayError
+from ..host.host import label
+from ..host.services import manager
+from . import api, blockers, jobs, leaders, reports, standbys
+from .leaders import Election, Lease
+
+# One program as it is wanted on each listed master that answers.
+Lookup = Callable[[View, str], Awaitable[list[Daemon]]]
+Procedure = Callable[[Site, Daemon, Lookup], Awaitable[None]]
+# For an election, beyond the lease's length, and then for the job: a large cluster's caches fill slowly.
+LEAD_SECONDS, WORK_SECONDS = 90, 120
+_SUSPICIOUS_SECONDS = 6
+# Each look has every master render its metrics.
+_POLL_SECONDS = 0.2
+
+
+class _Failed(Exception):
+    def __init__(self, daemon: Daemon, text: str, exited: bool = False) -> None:
+        self.daemon, self.text, self.exited = daemon, text, exited
+
+
+def is_proven(view: View, host: HostSettings, everywhere: Sequence[Daemon]) -> bool:
+    """Whether some master that runs its services as this one does keeps the wanted configuration as good."""
+    return any(daemon.kept and view.runtime(daemon.host) == view.runtime(host) for daemon in everywhere)
+
+
+def on_trial(everywhere: Sequence[Daemon]) -> list[Daemon]:
+    """Those that have the wanted configuration, and have yet to keep it."""
+    return [daemon for daemon in everywhere if daemon.defined and not daemon.outdated and not daemon.kept]
+
+
+async def run(site: Site, own: Daemon, lookup: Lookup) -> None:
+    """Ends with a working leader, which has the wanted configuration if that is new. `own` is as it was planned."""
+    if unready := await until(LEAD_SECONDS, partial(api.readiness(await site.known(), own.host), site)):
+        raise SlipwayError(f"its API server is not ready: {unready}")
+    if not await _attempt(site, own, lookup, only_new=False):
+        raise SlipwayError("its files changed meanwhile. Run again.")
+
+
+async def finish(site: Site, own: Daemon, lookup: Lookup) -> None:
+    """Tries the wanted configuration where a run that was cut off has left it, before it goes anywhere else."""
+    await _attempt(site, own, lookup, only_new=True)
+
+
+async def _attempt(site: Site, own: Daemon, lookup: Lookup, only_new: bool, retry: bool = True) -> bool:
+    """False if there was nothing to try."""
+    masters = (await site.known()).enrolled("master")
+    site.changed(masters)
+    view = await site.view(*masters)
+    everywhere = await lookup(view, own.name)
+    new = not is_proven(view, own.host, everywhere)
+    chosen = on_trial(everywhere) if new else [d for d in everywhere if d.running or d.host == own.host]
+    candidates = [d for d in chosen if d.host == own.host or not await api.obstacle(site, view, d.host)]
+    if not candidates or (only_new and not new):
+        return False
+    if down := [daemon for daemon in candidates if not daemon.running]:
+        await together(daemon.start().action(site) for daemon in down)
+        site.changed(daemon.host for daemon in down)
+        view = await site.view(*masters)
+    trial = _Trial(site, view, await api.at(site, view, candidates[0].host), candidates, new)
+    try:
+        leader = await trial.perform()
+    except _Failed as failed:
+        # It may exit once: on a busy host a leader loses its lease.
+        if failed.exited and retry:
+            return await _attempt(site, own, lookup, only_new, retry=False)
+        raise await _give_up(trial, failed, own, lookup) from None
+    for step in keep([leader]) if new and leader else []:
+        await step.action(site)
+    site.changed(daemon.host for daemon in candidates)
+    return True
+
+
+async def _give_up(trial: "_Trial", failed: _Failed, own: Daemon, lookup: Lookup) -> Explained:
+    """Rolls back every master that has the configuration, and leaves the lead to one that works."""
+    site, culprit = trial.site, failed.daemon
+    if await blockers.etcd_is_full(site, trial.view):
+        return Explained(f"{own.name} can't lead: {blockers.FULL}")
+    site.run.halted = site.run.halted or f"{own.name} failed on {culprit.host.name}"
+    told = [f"{label(culprit.host)}: {own.name} {failed.text}.{await culprit.log(site)}"]
+    everywhere = await lookup(trial.view, own.name)
+    # The planned one knows what ran before the restart.
+    changed = [own if d.host == own.host else d for d in everywhere if d.defined and not d.kept]
+    others = [daemon for daemon in everywhere if daemon.running and not daemon.defined]
+    for daemon in changed:
+        if daemon.can_go_back:
+            told.append(f"{daemon.host.name}: {await daemon.roll_back(site)}")
+        elif others:
+            await site.host(daemon.host).run(manager(daemon.host).stop(own.name))
+            told.append(f"{daemon.host.name}: It was stopped, so that another leads. Fix the setting, and run again.")
+    site.changed(daemon.host for daemon in everywhere)
+    if len(told) == 1:
+        return Explained(f"{told[0]}\nThere is no earlier configuration to go back to. Mend the cause, and run again.")
+    view = await site.view(*(daemon.host for daemon in everywhere))
+    running = [daemon for daemon in await lookup(view, own.name) if daemon.running]
+    try:
+        if running:
+            await _Trial(site, view, trial.server, running, new=False).perform()
+    except _Failed as again:
+        told.append(f"Even so, {own.name} on {again.daemon.host.name} {again.text}.")
+    except SlipwayError as error:
+        told.append(f"Whether it leads again could not be seen: {error}")
+    return Explained("\n".join(told))
+
+
+@dataclass
+class _Trial:
+    """With `new`, one of the candidates must lead. Otherwise any leader will do."""
+
+    site: Site
+    view: View
+    server: api.Api
+    candidates: Sequence[Daemon]
+    new: bool
+    _checked: float = 0
+
+    @property
+    def name(self) -> str:
+        return self.candidates[0].name
+
+    @property
+    def _seconds(self) -> float:
+        return leaders.lease_seconds(self.site.settings, self.name) + LEAD_SECONDS
+
+    async def perform(self) -> Daemon | None:
+        """The leader; None if it is on a master that could not be asked, or is leaving."""
+        leader = await self.elect()
+        try:
+            await self._work(leader)
+        finally:
+            await jobs.remove(self.server, self.name)
+        return leader
+
+    async def elect(self) -> Daemon | None:
+        ours = {daemon.host.address for daemon in self.candidates}
+        while True:
+            election = await leaders.observe(self.site, self.view, self.server, self.name)
+            rivals = [h for h in self.view.enrolled("master") if election.of(h) and h.address not in ours]
+            if leader := self._claimant(election):
+                return leader
+            if not (self.new and rivals):
+                return await self._await_leader(election.lease, (), ended=False)
+            holders = [host for host in rivals if await self._may_hold(election, host)]
+            async with contextlib.AsyncExitStack() as held:
+                for host in sorted(rivals, key=holders.__contains__):
+                    self.site.voice.progress(f"{host.name}: holding {self.name} back, so that the changed one leads")
+                    pause = standbys.held_back(self.site, host, self.name, host in holders, self._seconds)
+                    await held.enter_async_context(pause)
+                    # One that won just before it was paused has to be restarted instead.
+                    if host not in holders and (await self._lease()).holder not in ("", election.lease.holder):
+                        break
+                else:
+                    ended = any(map(election.is_led_by, holders))
+                    return await self._await_leader(election.lease, rivals, ended)
+
+    async def _lease(self) -> Lease:
+        return await leaders.read(self.site, self.server, self.name)
+
+    def _claimant(self, election: Election) -> Daemon | None:
+        return next((d for d in self.candidates if election.is_led_by(d.host)), None)
+
+    async def _may_hold(self, election: Election, host: HostSettings) -> bool:
+        report = election.of(host)
+        if report and report.state in ("silent", "unasked"):
+            return await leaders.hostname(self.site, host) == election.lease.hostname
+        return election.is_led_by(host)
+
+    async def _await_leader(self, before: Lease, paused: Sequence[HostSettings], ended: bool) -> Daemon | None:
+        """`ended`: the process that held the lease `before` was just restarted."""
+        site, leader = self.site, None
+        seen, since = await self._lease(), time.monotonic()
+        renewing = False
+
+        async def obstacle() -> str | None:
+            nonlocal leader, seen, since, renewing
+            election = await leaders.observe(site, self.view, self.server, self.name, skip=paused)
+            lease = election.lease
+            if lease.renewed != seen.renewed:
+                seen, since, renewing = lease, time.monotonic(), bool(lease.holder)
+            leader = self._claimant(election) or (await self._named_by(election) if renewing else None)
+            if leader or (not self.new and (election.claimed or (renewing and election.hidden))):
+                return None
+            await self._check_alive(self.candidates)
+            dead = ended and lease.holder == before.holder
+            expired = time.monotonic() - since > leaders.lease_seconds(site.settings, self.name)
+            if lease.holder and (dead or expired or await self._is_abandoned(election)):
+                await leaders.release(site, self.server, self.name, lease)
+            if time.monotonic() - since > _SUSPICIOUS_SECONDS and await blockers.etcd_is_full(site, self.view):
+                raise _Failed(self.candidates[0], "can't write its lease")
+            await asyncio.sleep(_POLL_SECONDS)
+            return (
+                f"{lease.holder}, which Slipway can't reach, keeps the lease" if renewing else "nobody took the lease"
+            )
+
+        site.voice.progress(f"waiting for {self.name} to lead")
+        if left := await until(self._seconds, obstacle):
+            raise _Failed(self.candidates[0], f"did not get to lead in {self._seconds:.0f} s: {left}")
+        return leader
+
+    async def _named_by(self, election: Election) -> Daemon | None:
+        """Where the program can't be asked, a renewed lease that bears its host's name has to do."""
+        for daemon in self.candidates:
+            report = election.of(daemon.host)
+            if report and report.state == "unasked" and await self._may_hold(election, daemon.host):
+                return daemon
+        return None
+
+    async def _is_abandoned(self, election: Election) -> bool:
+        """Whether the holder ran on one of the masters, and does no longer."""
+        if not election.disowned:
+            return False
+        names = await together(leaders.hostname(self.site, host) for host in self.view.enrolled("master"))
+        return election.lease.hostname in names
+
+    async def _check_alive(self, daemons: Sequence[Daemon], now: bool = False) -> None:
+        if not now and time.monotonic() < self._checked + 1:
+            return
+        for daemon in daemons:
+            services = manager(daemon.host)
+            pid = services.state((await self.site.host(daemon.host).run(services.status(self.name))).decode()).pid
+            if pid is None or pid != self.view.facts(daemon.host).service(self.name).pid:
+                raise _Failed(daemon, "exited when it was to lead", exited=True)
+        self._checked = time.monotonic()
+
+    async def _work(self, leader: Daemon | None) -> None:
+        site, worker = self.site, leader or self.candidates[0]
+        # A leader that still runs an earlier configuration may have other controllers or profiles.
+        if leader is None or leader.outdated:
+            wanted = []
+        elif self.name == layout.SCHEDULER:
+            wanted = jobs.for_scheduler(site.settings)
+        else:
+            wanted = jobs.for_controllers(leader.service.command)
+        await jobs.remove(self.server, self.name)
+        waiting = await jobs.submit(self.server, wanted)
+
+        async def obstacle() -> str | None:
+            nonlocal waiting
+            waiting = await jobs.undone(self.server, waiting)
+            await self._check_alive([worker], now=not waiting)
+            if waiting:
+                site.voice.progress(f"{worker.host.name}: waiting for {self.name} to {waiting[0].text}")
+                return waiting[0].text
+            report = await reports.ask(site, self.view, worker.host, self.name)
+            return None if report.started and report.state != "silent" else "start its controllers"
+
+        if left := await until(WORK_SECONDS, obstacle):
+            raise _Failed(worker, f"led, but did not {left} in {WORK_SECONDS} s")
