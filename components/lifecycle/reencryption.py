@@ -173,7 +173,11 @@ async def rescue(site: Site) -> list[Step]:
     retired = {key.id for key in view.keyring.keys if key.kind == "encryption"} - set(stance.trusted)
     if not retired or await api.any_ready(site, view) or not (etcd := await _leader(site)):
         return []
-    found = await census(etcd, site.settings, retired)
+    try:
+        found = await site.memo("secrets under retired keys", lambda: census(etcd, site.settings, retired))
+    except SlipwayError:
+        # etcd is mended first, later in this run.
+        return []
     mended = stance.model_copy(update={"trusted": (*sorted(retired & found.keys), *stance.trusted), "unsettled": True})
 
     async def action(site: Site) -> None:
