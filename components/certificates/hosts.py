@@ -24,21 +24,22 @@ class HostCertificates(HostResource):
 
 
 def plan(view: View, host: HostSettings) -> list[Step]:
-    if view.active("authority").generation == 0:
+    if any(key.generation == 0 for key in view.trusted("authority")):
         return [_leave_withdrawn_authority(view)]
     return [*_save_keyring(view, host), *_place(view, host)]
 
 
 def _leave_withdrawn_authority(view: View) -> Step:
-    """The Rotation needs working masters, so the way out of a CA that does not work comes before it."""
-    stance, target = view.record.stances["authority"], fallback(view) or view.goal("authority")
-    trusted = tuple(key for key in stance.trusted if view.key(key).generation and key != target.id)
-    mended = stance.model_copy(update={"active": target.id, "trusted": (*trusted, target.id)})
+    """The Rotation needs working masters, and a bad CA may stop them even where it is only trusted."""
+    stance, active = view.record.stances["authority"], view.active("authority")
+    target = active if active.generation else fallback(view) or view.goal("authority")
+    trusted = tuple(key for key in dict.fromkeys((*stance.trusted, target.id)) if view.key(key).generation)
+    mended = stance.model_copy(update={"active": target.id, "trusted": trusted})
 
     async def action(site: Site) -> None:
         await site.save(lambda record: record.but(stances={**record.stances, "authority": mended}))
 
-    text = f"leave the authority that does not work for generation {target.generation}, and issue certificates anew"
+    text = f"stop trusting the withdrawn authority, and sign with generation {target.generation}, restarting in turn"
     return Step("leave authority", None, text, action)
 
 

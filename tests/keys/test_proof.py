@@ -112,6 +112,9 @@ def test_an_endpoint_that_broke_the_certificate_can_be_taken_back():
     assert "lb.example.org" not in x509.subject_of(x509.certificates(served)[0]).names
 
 
+BACK = "stop trusting the withdrawn authority, and sign with generation 1, restarting in turn"
+
+
 def leaving(paper):
     return [step.text for step in hosts.plan(paper.view, paper.view.settings.hosts[0])]
 
@@ -131,7 +134,7 @@ def test_a_cluster_that_was_switched_to_a_ca_that_does_not_work_goes_back(shape,
     assert "take the rotation back to generation 1" in refusal(paper)
     authority, generation = way
     paper.ask(authority and authority(), generation).make_keys()
-    assert leaving(paper) == ["leave the authority that does not work for generation 1, and issue certificates anew"]
+    assert leaving(paper) == [BACK]
     assert proof.findings(paper.view) == []
 
 
@@ -140,5 +143,12 @@ def test_a_cluster_that_was_founded_on_such_a_ca_keeps_etcds():
     assert "Supply another CA" in refusal(paper) and "Supply another CA" in refusal(paper.ask(None))
     broken = paper.trust.active
     paper.ask(None, 2).make_keys()
-    assert "for generation 2" in leaving(paper)[0]
+    assert "sign with generation 2" in leaving(paper)[0]
     assert paper.view.goal("authority").material["etcd/ca.crt"] == broken.material["etcd/ca.crt"]
+
+
+def test_a_ca_that_is_only_trusted_is_dropped_before_the_masters_are_needed():
+    paper = Paper().up().ask(BAD["a critical key id"][0](), 2).up_unproven(passes=1)
+    assert "as critical" in refusal(paper)
+    paper.ask(None).make_keys()
+    assert leaving(paper) == [BACK] and proof.findings(paper.view) == []
