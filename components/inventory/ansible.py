@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import SlipwayError
+from .limits import check_yaml_files
 
 # Kubespray's playbooks make this group themselves, and most of its variables are that group's.
 _IMPLIED = "k8s_cluster: {children: {kube_control_plane: , kube_node: , kube-master: , kube-node: }}\n"
@@ -82,6 +83,7 @@ class Inventory:
 def read(path: Path) -> Inventory:
     if not path.exists():
         raise SlipwayError(f"{path} does not exist. Name an inventory: an INI or YAML file, or a folder.")
+    check_yaml_files(path)
     listing = _list(path.absolute())
     variables = listing.pop("_meta", {}).get("hostvars", {})
 
