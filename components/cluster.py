@@ -25,13 +25,14 @@ class Certificates(pulumi.ComponentResource):
     """What `adopt` takes."""
 
     def __init__(self, name: str, args: "ClusterArgs", opts: ResourceOptions | None = None) -> None:
-        super().__init__("slipway:index:Certificates", name, None, opts)
+        super().__init__(graph.CERTIFICATES, name, None, opts)
         self._blueprint = blueprint = Blueprint(self, args, opts)
+        blueprint.add_component(graph.CERTIFICATES, name, self)
         hooks = declare_hooks(blueprint, "before", name, self, ())
         # Unknown in a preview while a hook has yet to run, which may mend what would be refused.
         prepared = Output.all(*(hook.stdout for hook in hooks)).apply(lambda _: True) if hooks else None
-        blueprint.declare(graph.KEYRING, name, self, hooks, prepared=prepared)
-        blueprint.declare(graph.HOST_CERTIFICATES, name, self)
+        blueprint.declare(graph.KEYRING, hooks, prepared=prepared)
+        blueprint.declare(graph.HOST_CERTIFICATES)
         self.cluster_id = blueprint.output(graph.KEYRING, "clusterId")
         self.register_outputs({})
 
@@ -43,9 +44,10 @@ class EtcdCluster(pulumi.ComponentResource):
     """The members' URLs for clients. What uses them waits until the members are ready."""
 
     def __init__(self, name: str, certificates: Certificates, opts: ResourceOptions | None = None) -> None:
-        super().__init__("slipway:index:EtcdCluster", name, None, opts)
+        super().__init__(graph.ETCD_CLUSTER, name, None, opts)
         self._blueprint = blueprint = certificates._blueprint
-        blueprint.declare(graph.MEMBER, name, self)
+        blueprint.add_component(graph.ETCD_CLUSTER, name, self)
+        blueprint.declare(graph.MEMBER)
         ready = Output.all(blueprint.settings, *(member.id for member in blueprint.declared[graph.MEMBER]))
         urls = ready.apply(lambda all_: [url(host.address, CLIENT_PORT) for host in all_[0].with_role("etcd")])
         self.client_urls = blueprint.as_secret_as(urls, "hosts.address")
@@ -56,10 +58,11 @@ class ClientBinaries(pulumi.ComponentResource):
     """Installs kubectl and the other `clients` on master and client hosts."""
 
     def __init__(self, name: str, certificates: Certificates, opts: ResourceOptions | None = None) -> None:
-        super().__init__("slipway:index:ClientBinaries", name, None, opts)
+        super().__init__(graph.CLIENT_BINARIES, name, None, opts)
         self._blueprint = blueprint = certificates._blueprint
+        blueprint.add_component(graph.CLIENT_BINARIES, name, self)
         # Nothing needs them, so they are sent while the masters start or drain.
-        blueprint.declare(graph.CLIENTS, name, self, blueprint.declared.get(graph.MEMBER, ()))
+        blueprint.declare(graph.CLIENTS, blueprint.declared.get(graph.MEMBER, ()))
         self.register_outputs({})
 
 
@@ -100,13 +103,14 @@ class Masters(_Serving):
     def __init__(
         self, name: str, etcd: EtcdCluster, clients: ClientBinaries, opts: ResourceOptions | None = None
     ) -> None:
-        super().__init__("slipway:index:Masters", name, None, opts)
+        super().__init__(graph.MASTERS, name, None, opts)
         blueprint = etcd._blueprint
         if clients._blueprint is not blueprint:
             raise pulumi.RunError(f"{name}: etcd and clients are of two clusters; make both from one Certificates.")
+        blueprint.add_component(graph.MASTERS, name, self)
         # The Endpoint stays last, so that `protect` stops a destroy before any hook is undone.
-        hooks = declare_hooks(blueprint, "after", name, self, blueprint.declare_before(graph.ENDPOINT, name, self))
-        blueprint.declare(graph.ENDPOINT, name, self, hooks)
+        hooks = declare_hooks(blueprint, "after", name, self, blueprint.declare_before(graph.ENDPOINT))
+        blueprint.declare(graph.ENDPOINT, hooks)
         self._serve(blueprint)
 
 

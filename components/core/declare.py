@@ -36,6 +36,7 @@ class Blueprint:
     ) -> None:
         self._component, self.opts = component, opts or pulumi.ResourceOptions()
         self.declared: dict[str, list[Declared]] = {}
+        self._components: dict[str, tuple[str, pulumi.Resource]] = {}
         self._given = _with_outputs(given)
         self._known: Settings | Draft
         # Where the secrets are among the settings. It is known even in a preview that lacks their values.
@@ -58,13 +59,16 @@ class Blueprint:
         with _explained(self._component):
             return _finished(arguments.examined(given, Path.cwd()))
 
-    def declare(
-        self, token: str, name: str, parent: pulumi.Resource, after: Sequence[pulumi.Resource] = (), **inputs: object
-    ) -> None:
-        """The resources of this kind, and first those that they wait for, unless another component has them."""
-        if token in self.declared:
+    def add_component(self, token: str, name: str, component: pulumi.Resource) -> None:
+        """Makes a component the parent of the resources that `graph.PARENT` gives to its type."""
+        if token in self._components:
             raise pulumi.RunError(f"{name}: this cluster has such a component already; make one of each kind.")
-        depends_on = [*self.declare_before(token, name, parent), *after]
+        self._components[token] = name, component
+
+    def declare(self, token: str, after: Sequence[pulumi.Resource] = (), **inputs: object) -> None:
+        """Declares the resources of this type, and first any that they wait for."""
+        name, parent = self._components[graph.PARENT[token]]
+        depends_on = [*self.declare_before(token), *after]
         inputs["settings"] = self.document
         if token != graph.KEYRING:
             inputs["keys"] = self.output(graph.KEYRING, "keys")
@@ -75,13 +79,13 @@ class Blueprint:
             for node in graph.nodes(token, self.outline)
         ]
 
-    def declare_before(self, token: str, name: str, parent: pulumi.Resource) -> list[pulumi.Resource]:
+    def declare_before(self, token: str) -> list[pulumi.Resource]:
         """What the resources of this kind wait for. A kind with no resources passes on what it would wait for."""
         found: list[pulumi.Resource] = []
         for earlier in graph.AFTER[token]:
             if earlier not in self.declared:
-                self.declare(earlier, name, parent)
-            found += self.declared[earlier] or self.declare_before(earlier, name, parent)
+                self.declare(earlier)
+            found += self.declared[earlier] or self.declare_before(earlier)
         return found
 
     def output(self, token: str, name: str) -> pulumi.Output[Any]:

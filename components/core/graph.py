@@ -45,6 +45,20 @@ AFTER: dict[str, tuple[str, ...]] = {
     ENDPOINT: (SCHEDULE, CREDENTIALS, CLIENTS),
 }
 
+CERTIFICATES = "slipway:index:Certificates"
+ETCD_CLUSTER = "slipway:index:EtcdCluster"
+CLIENT_BINARIES = "slipway:index:ClientBinaries"
+MASTERS = "slipway:index:Masters"
+
+# The component that each type of resource belongs to. It is part of the URN, so a released entry never changes.
+PARENT: dict[str, str] = {
+    **dict.fromkeys((KEYRING, CLAIM, HOST_CERTIFICATES), CERTIFICATES),
+    **dict.fromkeys((SERVERS, QUORUM, SNAPSHOT, MEMBER), ETCD_CLUSTER),
+    CLIENTS: CLIENT_BINARIES,
+    **dict.fromkeys((BALANCER, MASTER, OBJECTS, WORKERS, DEPARTURES), MASTERS),
+    **dict.fromkeys((ROTATION, SCHEDULE, CREDENTIALS, ENDPOINT), MASTERS),
+}
+
 # The engine's cost grows with the square of the resources, so past this many, plain client hosts are one resource.
 POOL_ABOVE = 10
 
