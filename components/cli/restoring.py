@@ -17,8 +17,9 @@ from ..core.view import View
 from ..errors import Refusal, SlipwayError
 from ..etcd import founding
 from ..host.host import label
-from ..lifecycle import firewall, guard, ownership, preflight
+from ..lifecycle import firewall, guard, ownership, pinned_flags, preflight
 from ..lifecycle.kinds import resources
+from . import restore_flags
 from .dialogue import confirm
 from .stack import Stack
 
@@ -51,6 +52,8 @@ class Restore:
         return cls(replace(stack, settings=settings, identity=identity), backup, adopts)
 
     async def run(self, site: Site, yes: bool) -> str:
+        await self._ours(site)
+        site = await restore_flags.fitted(site, self.backup, self.stack.state.settings(graph.CLAIM))
         view = await self._guard(site)
         for warning in restore.warnings(view, self.backup.header):
             site.voice.warn(warning)
@@ -75,14 +78,22 @@ class Restore:
             )
         return self._outcome()
 
-    async def _guard(self, site: Site) -> View:
+    async def _ours(self, site: Site) -> View:
+        """A view with a record, of hosts that are this cluster's or blank."""
         if (await site.view()).stored is None:
             site.run.saved = restore.first_record(await site.view(), self.backup.header)
         view = await site.view()
-        found = ownership.findings(_without_absent_others(view), known=False) or [
+        if found := ownership.findings(_without_absent_others(view), known=False):
+            raise Refusal(found)
+        return view
+
+    async def _guard(self, site: Site) -> View:
+        view = await self._ours(site)
+        found = [
             *preflight.findings(replace(view, settings=view.settings.model_copy(update={"clients": ()}))),
             *await firewall.findings(site, view),
             *restore.findings(view, self.backup),
+            *await pinned_flags.restore_findings(view, self.backup),
         ]
         if not found:
             await together(staging.tool(site, view, host) for host in view.settings.with_role("etcd"))

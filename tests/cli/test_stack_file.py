@@ -150,9 +150,10 @@ def spoil(stack):
 
 def test_a_restore_falls_back_on_what_was_applied(stack):
     spoil(stack)
+    stack.config["flags"]["apiserver"]["etcd-prefix"] = "/other"
     stack.put("m1", "lost")
     said = stack.slipway("restore", "backup", "--yes")
-    assert "expired on" in said and "last applied" in said
+    assert "expired on" in said and "etcd-prefix" in said and "last applied" in said
     assert stack.objects("m1") == {"kept"}
     assert yaml.safe_load(stack.path("m1", POLICY).read_text())["kind"] == "Policy"
 
@@ -165,6 +166,10 @@ def test_a_restore_with_an_empty_stack_and_blank_hosts_does_without(stack, new_s
         blank.add(name, role, ssh=True)
         blank.power_off(name)
     spoil(blank)
-    said = blank.slipway("restore", stack.folder / "backup", "--yes", "--from-cluster", cluster)
-    assert "audit-policy-file" in said and "is left out" in said
+    restore = ("restore", stack.folder / "backup", "--yes", "--from-cluster", cluster)
+    blank.config["flags"]["apiserver"]["etcd-prefix"] = "/other"
+    assert "Set it as it was when the backup was made" in blank.slipway(*restore, ok=False)
+    blank.config["flags"]["apiserver"] = {"audit-policy-file": POLICY, "token-auth-file": "/etc/kubernetes/tokens.csv"}
+    said = blank.slipway(*restore)
+    assert "audit-policy-file" in said and "token-auth-file" in said and "is left out" in said
     assert blank.objects("m2") == {"kept"}
