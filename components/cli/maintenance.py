@@ -45,7 +45,8 @@ def end(host: HostName, stack: StackName = None, yes: Yes = False) -> None:
 
     async def job(site: "Site") -> str:
         chosen = _find(await installed(opened, site), host)
-        await take_charge(opened, site, f"put {chosen.name} back in service", yes)
+        # The host counts as down until this is done, so it may be the very one that a majority lacks.
+        await take_charge(opened, site, f"put {chosen.name} back in service", yes, majority=False)
         if await maintenance.end(site, chosen):
             return f"{chosen.name} is in service."
         return f"{chosen.name} is out of maintenance, but has been wiped. To join it: {opened.command('pulumi up')}"
