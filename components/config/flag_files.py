@@ -1,5 +1,6 @@
 """The flags that name a file, without which their program does not start or does not do its work."""
 
+import posixpath
 from collections.abc import Iterator
 
 from .flag_values import Given, last
@@ -53,6 +54,11 @@ def named_files(program: str, flags: Given) -> Iterator[tuple[str, str]]:
     for flag in FILE_FLAGS[program]:
         if path := last(flags.get(flag)):
             yield flag, path
+
+
+def on_host(path: str, root: str | None) -> str:
+    """A flag's path as `files` spells it. The flag may have the host's `root` before it."""
+    return posixpath.normpath(path.removeprefix(root) if root and path.startswith(f"{root}/") else path)
 
 
 def supplies(supplied: str, path: str) -> bool:

@@ -138,7 +138,7 @@ _ANONYMOUS_FILE = (
 )
 _FRONT_PROXY = "can't be null, since aggregated APIs count on Slipway's value. Remove it, or give values to add to ours"
 _ONE_SIGNER = (
-    "can't be combined with the signer that Slipway gives the controller manager, which would exit once it leads. "
+    "can't be combined with the signer that Slipway gives the controller manager. "
     f"Remove it; for a CA of your own, use {PREFIX}certificates.authority"
 )
 _LEASE = "moves the leader's lease, so that two would lead during the roll, and Slipway would see none. Remove it"

@@ -11,7 +11,7 @@ from typing import Any
 
 from .base import MASK
 from .draft import Draft, Gap
-from .flag_files import ROLES, named_files, supplies
+from .flag_files import ROLES, named_files, on_host, supplies
 from .flag_limits import breaches, limited, where
 from .flag_setup import Setup, kubelet_settings, traits
 from .flag_values import Given, dropped, items, kept
@@ -95,11 +95,15 @@ def _past_limits(settings: Any, program: str) -> Iterator[str]:
             yield f"{breach} A run refuses this, unless the cluster has it already."
 
 
+def _gets(settings: Any, host: Any, path: str) -> bool:
+    theirs = (file for file in settings.files if {*file.roles} & {*host.roles})
+    return path.startswith(_OURS) or any(supplies(file.path, path) for file in theirs)
+
+
 def _unsupplied(settings: Any, program: str) -> Iterator[str]:
     for flag, path in named_files(program, _readable(settings, program)):
-        roles = {role for file in settings.files if supplies(file.path, path) for role in file.roles}
-        lacking = [host.name for host in settings.hosts if ROLES[program] in host.roles and not roles & {*host.roles}]
-        if lacking and not path.startswith(_OURS):
+        hosts = (host for host in settings.hosts if ROLES[program] in host.roles)
+        if lacking := [host.name for host in hosts if not _gets(settings, host, on_host(path, host.root))]:
             yield (
                 f"{where(program, flag)}: names a file that slipway:files does not put on {', '.join(lacking[:3])}. "
                 f"Add it there, with the role {ROLES[program]}. A run refuses this, unless the host has the file."

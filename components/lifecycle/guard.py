@@ -42,11 +42,12 @@ async def check(site: Site, known: bool, again: bool = False) -> None:
     if not foreign:
         found += transitions.findings(view)
         found += flag_changes.findings(view, named.contents)
-        found += await flag_changes.quota_findings(site, view)
         found += await pinned_flags.findings(site, view)
     if not found:
         refusals = await together(map(refusal_of, resources(site, *_MAY_REFUSE).values()))
         found = [finding for findings in refusals for finding in findings]
+    if not foreign:
+        found += await flag_changes.quota_findings(site, view)
     if found:
         raise (Unfit if unfit and not foreign else Refusal)(dict.fromkeys(found))
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from ..certificates.placement import placement
 from ..config import HostSettings
-from ..config.flag_files import JUDGED, ROLES, named_files, supplies
+from ..config.flag_files import JUDGED, ROLES, named_files, on_host, supplies
 from ..config.flag_limits import where
 from ..core import flags, layout, placing
 from ..core.site import Site, together
@@ -44,7 +44,8 @@ def unsupplied(view: View, host: HostSettings) -> Iterator[Named]:
     for program in (program for program, role in ROLES.items() if role in host.roles):
         for flag, path in named_files(program, getattr(view.settings.flags, program)):
             theirs = placing.operator_files(view.settings, host)
-            if not any(supplies(file.path, path) for file in theirs) and not _is_ours(view, host, path):
+            inside = on_host(path, host.root)
+            if not any(supplies(file.path, inside) for file in theirs) and not _is_ours(view, host, inside):
                 yield Named(program, flag, path)
 
 
@@ -79,7 +80,7 @@ def why_absent(view: View, host: HostSettings, named: Named, exists: bool) -> st
     """The path is not quoted, since a flag's value may be a secret."""
     if not exists:
         return "that the host does not have"
-    if view.facts(host).files.owned.get(named.path) == placing.OPERATOR:
+    if view.facts(host).files.owned.get(on_host(named.path, host.root)) == placing.OPERATOR:
         return "that this run would remove, since slipway:files no longer puts it there"
     mounted = _MOUNTED.get(ROLES[named.program])
     if mounted and view.runtime(host) == "container" and not named.path.startswith(mounted):

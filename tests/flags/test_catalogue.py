@@ -28,13 +28,13 @@ ALSO = {
 
 
 @cache
-def usage(program):
+def usage(program, argument="--help"):
     if program == "etcd":
         binary = etcd_folder("trixie") / "etcd"
     else:
         arch = subprocess.check_output(["dpkg", "--print-architecture"], text=True).strip()
         binary = locate(Wanted(SERVICES[program], KUBERNETES, arch, "conda-forge"), print).file
-    return subprocess.run([binary, "--help"], stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True).stdout
+    return subprocess.run([binary, argument], stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True).stdout
 
 
 @pytest.mark.parametrize("program", SERVICES)
@@ -50,3 +50,9 @@ def test_each_controller_exists():
     assert {*controllers.FOR_WORKERS, controllers.RANGES} <= set(listed)
     for name in re.search(r"Disabled-by-default controllers: (.*) \(", usage("controller_manager"))[1].split(", "):
         assert not controllers.is_exact([name])
+
+
+def test_each_old_name_of_a_controller_exists():
+    """The unknown name ends the program while it checks its flags."""
+    said = usage("controller_manager", f"--controllers={','.join([*controllers._OLD_NAMES, 'nothing'])}")
+    assert re.findall(r'([a-z-]+)\\?" is not in the list of known controllers', said) == ["nothing"]

@@ -1,8 +1,10 @@
 """Each limit refuses a change, warns in `slipway check`, and leaves alone a cluster that is past it already."""
 
 import json
+import re
 
 import pytest
+import yaml
 from pulumi_slipway.config import controllers, flag_rules
 from pulumi_slipway.config.flag_limits import LIMITS, Breach
 from pulumi_slipway.errors import Refusal
@@ -22,7 +24,9 @@ from tests.flags.clusters import (
     settings,
     with_files,
 )
+from tests.support.stack import CHECKOUT
 
+EXAMPLES = ("stacks/Pulumi.production.yaml", "stacks/Pulumi.staging.yaml")
 FILE = "/etc/kubernetes/theirs.yaml"
 KUBECONFIG = {"clientConnection": {"kubeconfig": "/etc/kubernetes/scheduler.conf"}}
 READYZ_ALONE = {"enabled": True, "conditions": [{"path": "/readyz"}]}
@@ -256,6 +260,25 @@ def test_check_names_a_file_that_is_not_supplied_to_the_role():
             "audit-policy-file"
         ]
     assert flag_rules.warnings(settings(flags=flags, files=[{"path": FILE, "content": "a"}])) == []
+
+
+def test_a_supplied_file_may_be_named_with_the_root_before_it():
+    chosen = settings(
+        hosts=[MASTER | {"root": "/r", "connection": "local"}],
+        flags={"apiserver": {"audit-policy-file": f"/r{FILE}"}},
+        files=[{"path": FILE, "content": "a"}],
+    )
+    assert flag_rules.warnings(chosen) == list(named_files.unsupplied(blank(chosen), chosen.hosts[0])) == []
+
+
+@pytest.mark.parametrize("page", ["docs/security.md", "docs/flags.md", *EXAMPLES])
+def test_the_examples_are_let_through(page):
+    text = (CHECKOUT / page).read_text()
+    blocks = re.findall(r"(?s)```yaml\n(slipway:flags.*?)```", text)
+    examples = [yaml.safe_load(block) for block in blocks] if blocks else [yaml.safe_load(text)["config"]]
+    for example in examples:
+        chosen = settings(**{key.removeprefix("slipway:"): value for key, value in example.items()})
+        assert flag_rules.warnings(chosen) == refusals(blank(chosen)) == []
 
 
 def test_a_container_does_not_see_every_file_of_its_host():
