@@ -17,7 +17,7 @@ class Command:
     flags: Mapping[str, tuple[str, ...]] = field(repr=False)
     # The version that it has run at. None for a definition that is only written, and may never have worked.
     version: str | None
-    # The configuration files that were kept with it, if it is the last ready one.
+    # Its configuration files: those kept with the last ready command, or the operator's as they are on the host.
     files: Mapping[str, bytes] = field(default_factory=dict, repr=False)
 
 
@@ -32,7 +32,8 @@ def defined(view: View, role: Role, service: str) -> list[Command]:
         if (entry := facts.files.entries.get(path)) and entry.content:
             state = facts.service(service)
             runs = state.running and state.started_with.get(path) == entry.sha256
-            found.append(Command(host, flags_in(entry.content), state.version if runs else None))
+            theirs = {one.path: text for one in view.settings.files if (text := facts.files.content(one.path))}
+            found.append(Command(host, flags_in(entry.content), state.version if runs else None, theirs))
     # Slipway gives each program a kubeconfig or a certificate. A definition with neither is damaged, or not ours.
     return [command for command in found if {"kubeconfig", "etcd-certfile", "cert-file"} & command.flags.keys()]
 

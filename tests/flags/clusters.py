@@ -56,12 +56,13 @@ def command_line(view, program="apiserver"):
 
 def _ready_files(view, host, merged):
     """Without `merged`, an operator's value replaces ours, as it did in the first release."""
-    chosen, found = view.settings, {}
+    chosen = view.settings
+    found = {file.path: file.data for file in chosen.files}
     defaults = blank(chosen.model_copy(update={"flags": type(chosen.flags)()}))
     for program, name in SERVICES.items():
         if flag_changes.ROLES[program] not in host.roles:
             continue
-        own = [File(file.path, file.data) for file in chosen.files]
+        own = []
         if program == "kubelet":
             config = kubelet_config.merged(kubelet_config.shared(chosen, paths.CLIENT_CA), host.kubelet_config)
             own.append(File(paths.KUBELET_CONFIG, json.dumps(config).encode()))
