@@ -170,3 +170,15 @@ def test_an_old_record_that_says_that_the_founding_is_open_moves_no_data(stack):
     assert stack.members("e1") == {name: ids[name] for name in ("e1", "e2")}
     assert asides(stack) == before | {"e3": before["e3"] + 1}
     assert "precious" in stack.objects("m1")
+
+
+def test_a_single_member_with_a_zeroed_log_is_left_alone_and_the_way_out_works(stack):
+    stack.remove("e2")
+    stack.up()
+    harm.zero_log_head(data(stack, "e1"))
+    assert "don't stop it" in stack.refused("up")
+    stack.kill("e1")
+    assert "slipway backup FILE --offline e1" in stack.refused("up")
+    stack.slipway("backup", stack.folder / "backup", "--offline", "e1")
+    stack.slipway("restore", stack.folder / "backup", "--yes")
+    assert "precious" in stack.objects("m1")

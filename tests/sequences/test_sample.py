@@ -9,7 +9,7 @@ from tests.sequences.cluster import Cluster
 from tests.sequences.sequence import Sequence
 from tests.sequences.witnesses import SECRETS
 
-SEED = os.environ.get("SEQUENCE_SEED", "1")
+SEED = os.environ.get("SEQUENCE_SEED", "9")
 ROUNDS = 4
 
 pytestmark = pytest.mark.cluster
