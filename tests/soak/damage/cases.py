@@ -10,7 +10,7 @@ KINDS = {
     "marker": (f"{STATE}/marker.json",),
     "record": (f"{STATE}/record.json",),
     "keyring": (f"{STATE}/keyring.json",),
-    "ledger": (f"{STATE}/owned/*",),
+    "ledger": (f"{STATE}/owned/*", f"{STATE}/originals/*/*.*"),
     "last-good": (f"{STATE}/ready/*",),
     "definitions": (f"{STATE}/services/*",),
     "certificates": ("etc/kubernetes/pki/**/*.*", "etc/kubernetes/*.conf", "etc/kubernetes/encryption.yaml"),
