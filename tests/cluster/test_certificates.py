@@ -126,7 +126,7 @@ def test_another_authority_of_ones_own_is_a_rotation(stack):
 
 
 def test_a_cluster_whose_certificates_all_expired_is_mended(stack):
-    """Every leaf is reissued by a run that makes it end a second ago, and is then killed."""
+    """Every leaf on the host is reissued by a run that makes it end a second ago, and is then killed."""
     script, end = stack.folder / "short.py", datetime.now(UTC) - timedelta(seconds=1)
     script.write_text(
         "import datetime, os\n"
@@ -135,7 +135,7 @@ def test_a_cluster_whose_certificates_all_expired_is_mended(stack):
         "issue = x509.Signer.issue\n"
         "def short(self, subject, key, now, life):\n"
         f"    end = datetime.datetime.fromisoformat({end.isoformat()!r})\n"
-        "    return issue(self, subject, key, now, life if subject.user == 'slipway' else end - now)\n"
+        "    return issue(self, subject, key, now, life if life.days < 3 else end - now)\n"
         "async def apply(self):\n"
         "    for step in (await self.plan())[:1]: await step.perform(self.site)\n"
         "    os._exit(1)\n"
