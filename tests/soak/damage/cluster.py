@@ -99,8 +99,7 @@ class Cluster:
         done = {}
         for name in case.hosts:
             for kind in case.kinds:
-                files = files_of(self.stack.path(name), kind)
-                changes = damaged(kind, case.way, files, self._earlier[name][kind])
+                changes = damaged(kind, case.way, self.whole[name][kind], self._earlier[name][kind])
                 assert changes, f"{case} leaves {name}'s {kind} as it is"
                 done |= {(name, kind, path): content for path, content in changes.items()}
         for (name, _, path), content in done.items():

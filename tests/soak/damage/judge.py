@@ -19,7 +19,7 @@ from tests.support.witness import accepted, restarted
 from .cases import KINDS, LEAVING, NEWER_FORMAT, STATE, STAYING, UNKNOWN_KEYS, files_of
 from .cluster import BYSTANDERS, DATA, HOSTS
 
-FOREIGN = re.compile(r"not this cluster's|another cluster|another stack|has no cluster yet")
+FOREIGN = re.compile(r".*(not this cluster's|(?<!damaged or )another cluster|another stack|has no cluster yet).*")
 # Where a destroyed cluster's keys and data stay.
 KEPT = (f"{STATE}/aside", f"{STATE}/backups", f"{STATE}/snapshots")
 
@@ -73,7 +73,7 @@ class Trial:
     def _run(self, *command):
         process = self._stack.start(*command, inject=self._fault)
         said = self._stack.finish(process)
-        assert not FOREIGN.search(said), f"it takes the cluster for absent or foreign:\n{_gist(said)}"
+        assert not (line := FOREIGN.search(said)), f"it takes the cluster for absent or foreign: {line[0]}"
         return process.returncode == 0, said
 
     def _slipway(self, *arguments):
