@@ -172,8 +172,9 @@ class Trial:
 
     def _file_is_mended(self, name, kind, path, damaged):
         now = path.read_bytes() if path.exists() else None
+        # A last-good configuration can be made again from what runs. The others may know what this release can't.
         if self._case.way == NEWER_FORMAT:
-            raise AssertionError(f"it goes on over {name}'s {kind}, which a newer release wrote")
+            assert kind == "last-good", f"it goes on over {name}'s {kind}, which a newer release wrote"
         # Without its note, a client such as kubectl can't be told from the host's own.
         if self._case.way != UNKNOWN_KEYS and not (kind == "ledger" and damaged is None):
             assert now != damaged, f"{path} is still damaged"
@@ -213,7 +214,8 @@ class Trial:
         ]
         assert not keys, f"{name} keeps keys in {keys[:4]}"
         left = [path for kind in KINDS if kind != "ledger" for path in files_of(root, kind)]
-        assert not left, f"{name} keeps {left[:4]}"
+        with self._checking(self._case.command):
+            assert not left, f"{name} keeps {left[:4]}"
 
 
 def _long(key):
