@@ -27,6 +27,6 @@ def test_damage_is_mended_or_named(cluster, case):
 
 
 def test_a_planted_fault_is_caught(cluster):
-    case = Case("destroy", ("ledger",), "empty", "one")
-    _, faults = judge(cluster, case, FAULTS / "sweep_by_the_notes.py")
-    assert "m1 keeps keys" in "\n".join(faults)
+    case = Case("destroy", ("marker",), "empty", "one")
+    _, faults = judge(cluster, case, FAULTS / "trust_the_marker.py")
+    assert "m1 still runs" in "\n".join(faults)
