@@ -44,8 +44,7 @@ def revive(daemon: Daemon, obstacle: str) -> list[Step]:
         async def action(site: Site) -> None:
             found = await daemon.obstacle(site, 30)
             if found and not (found == daemons.EXITED and await evict_if_damaged(site, daemon)):
-                restart = manager(daemon.host).restart(layout.ETCD)
-                await site.host(daemon.host).run(restart, seconds=daemon.service.stop_seconds + 120)
+                await daemon.restart(site)
                 for waiting in wait(daemon):
                     await waiting.action(site)
 

@@ -3,6 +3,7 @@
 import argparse
 import itertools
 import shutil
+import signal
 import sys
 import tempfile
 import time
@@ -49,6 +50,8 @@ def main():
     parser.add_argument("--cluster", type=int, help="replay only this cluster of the seed")
     parser.add_argument("--keep-going", action="store_true", help="after a failure, go on with a new cluster")
     options = parser.parse_args()
+    # The hosts' services are detached, and would outlive a process that is simply terminated.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     deadline, counts, failures = time.monotonic() + 60 * options.minutes, Counter(), []
     try:
         for number in itertools.count(1) if options.cluster is None else [options.cluster]:
