@@ -23,7 +23,10 @@ from .steps import Explained, Step, script, side_by_side, until
 Readiness = Callable[[Site], Awaitable[str | None]]
 
 EXITED = "exited"
-_TELLING = re.compile(r"flag provided but not defined|unknown flag|invalid (value|argument)|^panic:|^Error:|ALERT")
+_TELLING = re.compile(
+    r"flag provided but not defined|unknown flag|invalid (value|argument)|^panic:|^Error:|ALERT"
+    r"|^F\d{4} |Error starting controller"
+)
 
 
 class Hopeless(SlipwayError):

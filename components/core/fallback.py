@@ -16,7 +16,7 @@ _BUILD = re.compile(rf"{layout.SERVERS}/[a-z-]+-\d[\w.+-]*")
 def choose(facts: Facts, name: str, wanted: Sequence[File]) -> Ready | None:
     """`wanted` is the service's definition, and then its own files. `facts` are from before they were written."""
     kept, running = Ready.on_host(facts, name), _running(facts, name, wanted)
-    if kept is None or not _can_start(facts, kept, wanted[0].path):
+    if kept is None:
         return running
     if running is None or all(_content(kept, file.path) == file.content for file in running.unpacked()):
         return kept
@@ -26,7 +26,7 @@ def choose(facts: Facts, name: str, wanted: Sequence[File]) -> Ready | None:
 
 
 def _running(facts: Facts, name: str, wanted: Sequence[File]) -> Ready | None:
-    """What the process started with, if that is still on the disk."""
+    """What the process started with, if that and its binary are still on the disk."""
     state = facts.service(name)
     read = [file for file in wanted if file.path in state.started_with]
     contents = {file.path: facts.files.content(file.path) for file in read}
@@ -34,19 +34,15 @@ def _running(facts: Facts, name: str, wanted: Sequence[File]) -> Ready | None:
         return None
     if any(facts.files.entries[file.path].sha256 != state.started_with[file.path] for file in read):
         return None
-    found = Ready.of(state.version or "", (replace(file, content=contents[file.path] or b"") for file in read))
-    return found if _can_start(facts, found, wanted[0].path) else None
+    builds = _BUILD.findall((contents[wanted[0].path] or b"").decode(errors="replace"))
+    if not all(facts.files.under(f"{build}/bin") for build in builds):
+        return None
+    return Ready.of(state.version or "", (replace(file, content=contents[file.path] or b"") for file in read))
 
 
 def _content(ready: Ready, path: str) -> bytes:
     contents = (file.content for file in ready.unpacked() if file.path == path)
     return next((content for content in contents if isinstance(content, bytes)), b"")
-
-
-def _can_start(facts: Facts, ready: Ready, definition: str) -> bool:
-    """Whether it has a definition, and the binaries which that names are still there."""
-    text = _content(ready, definition).decode(errors="replace")
-    return bool(text) and all(facts.files.under(f"{build}/bin") for build in _BUILD.findall(text))
 
 
 def _changed(facts: Facts, path: str) -> Decimal:

@@ -9,7 +9,7 @@ import contextlib
 import re
 import shlex
 import time
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from urllib.parse import quote
 
@@ -20,7 +20,6 @@ from ..core.daemons import Daemon, Hopeless, Readiness
 from ..core.site import Site, together
 from ..core.view import View
 from ..errors import SlipwayError
-from ..host.host import rooted
 from ..host.services import manager
 from . import api, default_rbac, leaders
 
@@ -30,7 +29,6 @@ _SECRETS = "/api/v1/secrets?limit=500"
 _NEW = "system:controller:slipway-dry-run"
 _PLUGINS = "MutatingAdmissionWebhook,ValidatingAdmissionWebhook,ValidatingAdmissionPolicy"
 _MEND_ADMISSION = "Mend that webhook or policy, exempt the user {user} from it, or delete it"
-_FILE_FLAG = re.compile(r"--(?!log-file=)((?:[\w-]+-)?(?:file|config|kubeconfig|certificate-authority))=(/.*)")
 _UNREADABLE = re.compile(r'unable to transform key \\?"([^"\\]+)|no matching (?:prefix|key)|failed to decrypt')
 _PATIENCE_SECONDS = 8
 FULL = "etcd is full, and takes no writes. Run: slipway defrag"
@@ -190,22 +188,6 @@ async def _key_name(site: Site, view: View, key: str) -> bytes:
     value = re.search(r'"value":\s*"([^"]*)"', answer)
     name = re.match(rb"k8s:enc:\w+:v1:([^:]+):", base64.b64decode(value[1])) if value else None
     return name[1] if name else b"\0"
-
-
-async def lost_files(site: Site, daemon: Daemon, supplied: Collection[str]) -> list[str]:
-    """The files that its flags named before, and that are gone. `supplied` are those that Slipway writes."""
-    host, before = daemon.host, _definition(daemon)
-    ours = {rooted(host, path) for path in supplied}
-    flags = (found for word in daemon.service.command if word in before and (found := _FILE_FLAG.fullmatch(word)))
-    named = {found[2]: found[1] for found in flags if found[2] not in ours}
-    if not named:
-        return []
-    said = await site.host(host).run(f'for f in {shlex.join(named)}; do [ -e "$f" ] || printf "%s\\n" "$f"; done')
-    return [
-        f"its flag {named[path]} names {path}, which is gone. "
-        "Put it back, supply it in slipway:files, or drop the flag."
-        for path in said.decode(errors="replace").splitlines()
-    ]
 
 
 class Watch:

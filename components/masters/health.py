@@ -37,21 +37,14 @@ async def observe(site: Site, view: View, server: Daemon, patient: bool) -> Heal
     unnoted = baseline is None or baseline.server != default_rbac.identity(view, server)
     if unready := await api.obstacle(site, view, host):
         return Health(unready, unnoted=unnoted)
-    own = await api.at(site, view, host)
-
-    async def election(name: str) -> leaders.Election:
-        return await site.memo(f"election {name}", lambda: leaders.observe(site, view, own, name))
+    try:
+        found, elections = await _shared_look(site, view, await api.at(site, view, host))
+    except (https.NoAnswer, api.Rejected) as error:
+        return Health(f"it is ready, but fails a request: {error}", unnoted=unnoted)
 
     def patience(name: str) -> float:
         return leaders.lease_seconds(view.settings, name) if patient else -1
 
-    try:
-        found = await site.memo("default rbac", lambda: default_rbac.observe(own))
-        elections = dict(zip(leaders.NAMES, await together(map(election, leaders.NAMES)), strict=True))
-    except https.NoAnswer:
-        # The answers are shared, and may have been asked of a master that has just begun to restart.
-        found = await default_rbac.observe(own)
-        elections = {name: await leaders.observe(site, view, own, name) for name in leaders.NAMES}
     ailing = {}
     for name, held in elections.items():
         if (report := held.of(host)) and report.state == "silent":
@@ -64,13 +57,25 @@ async def observe(site: Site, view: View, server: Daemon, patient: bool) -> Heal
     return Health(None, default_rbac.damage(baseline, found), unnoted, ailing, leaderless, led_elsewhere)
 
 
+async def _shared_look(
+    site: Site, view: View, server: api.Api
+) -> tuple[default_rbac.Objects, dict[str, leaders.Election]]:
+    """One look at the cluster serves the plans of all its masters."""
+
+    async def look() -> tuple[default_rbac.Objects, dict[str, leaders.Election]]:
+        elections = await together(leaders.observe(site, view, server, name) for name in leaders.NAMES)
+        return await default_rbac.observe(server), dict(zip(leaders.NAMES, elections, strict=True))
+
+    try:
+        return await site.memo("health", look)
+    except (https.NoAnswer, api.Rejected):
+        # It may have been asked of another master, which has just begun to restart.
+        return await look()
+
+
 async def check(site: Site, view: View, server: Daemon, health: Health) -> None:
     """Refuses if a program that is about to start would not become ready, or could not lead."""
     host, found = server.host, []
-    supplied = {*server.expected, *(file.path for file in view.settings.files)}
-    for daemon in (server, *server.dependents):
-        if daemon.outdated or not daemon.running or daemon.name in health.ailing:
-            found += [_wont_start(daemon, cause) for cause in await blockers.lost_files(site, daemon, supplied)]
     starts = bool(server.outdated or health.unready)
     elected = [d.name for d in server.dependents if d.outdated or not d.running or d.name in health.leaderless]
     if starts or elected:

@@ -96,20 +96,22 @@ async def _give_up(trial: "_Trial", failed: _Failed, own: Daemon, lookup: Lookup
         return Explained(f"{own.name} can't lead: {blockers.FULL}")
     site.run.halted = site.run.halted or f"{own.name} failed on {culprit.host.name}"
     told = [f"{label(culprit.host)}: {own.name} {failed.text}.{await culprit.log(site)}"]
-    everywhere = await lookup(trial.view, own.name)
+    masters = trial.view.enrolled("master")
+    site.changed(masters)
+    everywhere = await lookup(await site.view(*masters), own.name)
     # The planned one knows what ran before the restart.
     changed = [own if d.host == own.host else d for d in everywhere if d.defined and not d.kept]
-    others = [daemon for daemon in everywhere if daemon.running and not daemon.defined]
+    has_better = any(d.running and not d.defined for d in everywhere) or any(d.can_go_back for d in changed)
     for daemon in changed:
         if daemon.can_go_back:
             told.append(f"{daemon.host.name}: {await daemon.roll_back(site)}")
-        elif others:
+        elif has_better:
             await site.host(daemon.host).run(manager(daemon.host).stop(own.name))
             told.append(f"{daemon.host.name}: It was stopped, so that another leads. Fix the setting, and run again.")
-    site.changed(daemon.host for daemon in everywhere)
+    site.changed(masters)
     if len(told) == 1:
         return Explained(f"{told[0]}\nThere is no earlier configuration to go back to. Mend the cause, and run again.")
-    view = await site.view(*(daemon.host for daemon in everywhere))
+    view = await site.view(*masters)
     running = [daemon for daemon in await lookup(view, own.name) if daemon.running]
     try:
         if running:

@@ -99,12 +99,20 @@ def test_a_hung_scheduler_a_stolen_lease_and_a_left_probe_are_mended_whatever_a_
     api.delete(f"{quotas}/none").raise_for_status()
 
 
-def test_a_bad_flag_reaches_one_master_only_even_across_a_kill(stack):
+def test_a_new_master_with_nothing_to_go_back_to_does_not_keep_a_bad_flag_running(stack):
     stack.add("m2", "master")
+    configure(stack, FATAL)
+    stack.up(ok=False)
+    assert ("m2", MANAGER) not in stack.pids() and flag(stack, "m1", MANAGER, *FATAL) is None
+
+    configure(stack)
     before = stack.pids("m1")
     stack.up()
     assert stack.pids("m1") == before
+    assert_both_lead(stack)
 
+
+def test_a_bad_flag_reaches_one_master_only_even_across_a_kill(stack):
     configure(stack, FATAL)
     stack.up(ok=False, inject=STOP_AT, STOP_BEFORE="try leader")
     (changed,) = (name for name in ("m1", "m2") if TEMPLATE in definition(stack, name))

@@ -17,11 +17,8 @@ MERGE = {"Content-Type": "application/merge-patch+json"}
 @pytest.fixture(scope="module")
 def stack(new_shared_stack):
     stack = new_shared_stack("m1", kubernetes=OLDER_KUBERNETES, clients=[])
-    stack.tokens = stack.folder / "tokens.csv"
-    stack.tokens.write_text("only-for-tests,someone,1\n")
     lease = {"leader-elect-lease-duration": "150s", "leader-elect-renew-deadline": "120s"}
-    apiserver = {"token-auth-file": str(stack.tokens)}
-    stack.config["flags"] = {"apiserver": apiserver, "controllerManager": lease, "scheduler": lease}
+    stack.config["flags"] = {"apiserver": {}, "controllerManager": lease, "scheduler": lease}
     stack.up()
     return stack
 
@@ -94,18 +91,14 @@ def test_one_that_a_webhook_keeps_down_says_so_and_the_way_out_works(stack, api)
     assert api.get(f"{RBAC}/clusterroles/system:heapster").is_success
 
 
-def test_a_lost_file_and_a_secret_that_cant_be_decrypted_are_named(stack, api):
+def test_a_secret_that_cant_be_decrypted_is_named(stack, api):
     key, value = b"/registry/secrets/default/broken", b"k8s:enc:secretbox:v1:lost:" + b"x" * 60
     stack.etcd("m1", "kv/put", {"key": base64.b64encode(key).decode(), "value": base64.b64encode(value).decode()})
     eventually(lambda: api.get("/api/v1/secrets").is_error)
-    tokens = stack.tokens.read_text()
-    stack.tokens.unlink()
     stack.config["flags"]["apiserver"]["v"] = 2
     said = stack.refused("preview")
-    assert f"token-auth-file names {stack.tokens}, which is gone" in said
     assert f"etcdctl del {key.decode()}" in said
 
-    stack.tokens.write_text(tokens)
     stack.config["flags"]["apiserver"]["v"] = 1
     stack.kill("m1", API)
     assert "can't become ready: it can't decrypt a Secret" in stack.up(ok=False)
