@@ -1,25 +1,16 @@
-"""A restore, from the resources that `pulumi up` runs.
-
-Until its intent is in the record, nothing has stopped. From then on any run finishes it, as it would a founding.
-"""
+"""What `slipway restore` makes of its arguments, and what it tells the operator."""
 
 from dataclasses import dataclass, replace
 from typing import Self
 
-from ..backup import restore, space, staging
+from ..backup import restore
 from ..backup.format import Backup
-from ..core import graph, layout
+from ..core import graph
 from ..core.keyring import Keyring
-from ..core.record import Founding
-from ..core.site import Site, together
-from ..core.steps import Step, converge, side_by_side
+from ..core.site import Site
 from ..core.view import View
 from ..errors import Refusal, SlipwayError
-from ..etcd import founding
-from ..host.host import label
-from ..lifecycle import firewall, guard, ownership, pinned_flags, preflight
-from ..lifecycle.kinds import resources
-from . import restore_flags
+from ..lifecycle import restoring
 from .dialogue import confirm
 from .stack import Stack
 
@@ -52,70 +43,14 @@ class Restore:
         return cls(replace(stack, settings=settings, identity=identity), backup, adopts)
 
     async def run(self, site: Site, yes: bool) -> str:
-        await self._ours(site)
-        site = await restore_flags.fitted(site, self.backup, self.stack.state.settings(graph.CLAIM))
-        view = await self._guard(site)
-        for warning in restore.warnings(view, self.backup.header):
-            site.voice.warn(warning)
-        for host in view.settings.hosts:
-            if not view.sees(host):
-                site.voice.warn(f"{label(host)}: can't be reached, and is left for the next pulumi up.")
-        await confirm(self.stack, str(view.endpoint), self._action(view), yes)
-        await site.lock(view)
-        # What was seen before the lock was held may have been another run's work in progress.
-        wanted = restore.founding(await self._guard(site), self.backup)
-        await _apply(site, graph.CLAIM, graph.SERVERS)
-        await converge(site, lambda: self._stage(site, wanted))
-        # The masters get the backup's keys before the record names them, and then the record's effects.
-        await _apply(site, graph.HOST_CERTIFICATES)
-        await converge(site, lambda: self._intend(site, wanted))
-        await _apply(site, graph.HOST_CERTIFICATES, graph.QUORUM)
-        await converge(site, lambda: space.inherited_alarms(site))
-        await _apply(site, graph.MEMBER, graph.MASTER, graph.OBJECTS, graph.BALANCER)
-        if failures := await _restart_kubelets(site):
+        async def agree(view: View) -> None:
+            await confirm(self.stack, str(view.endpoint), self._action(view), yes)
+
+        if failures := await restoring.run(site, self.backup, self.stack.state.settings(graph.CLAIM), agree):
             raise SlipwayError(
-                "\n".join(["The control plane is back, but not every worker:", *failures, self._outcome()])
+                "\n".join(["The control plane is back, but not every balancer and worker:", *failures, self._outcome()])
             )
         return self._outcome()
-
-    async def _ours(self, site: Site) -> View:
-        """A view with a record, of hosts that are this cluster's or blank."""
-        if (await site.view()).stored is None:
-            site.run.saved = restore.first_record(await site.view(), self.backup.header)
-        view = await site.view()
-        if found := ownership.findings(_without_absent_others(view), known=False):
-            raise Refusal(found)
-        return view
-
-    async def _guard(self, site: Site) -> View:
-        view = await self._ours(site)
-        found = [
-            *preflight.findings(replace(view, settings=view.settings.model_copy(update={"clients": ()}))),
-            *await firewall.findings(site, view),
-            *restore.findings(view, self.backup),
-            *await pinned_flags.restore_findings(view, self.backup),
-        ]
-        if not found:
-            await together(staging.tool(site, view, host) for host in view.settings.with_role("etcd"))
-            refusals = await together(map(guard.refusal_of, resources(site, graph.SERVERS, graph.BALANCER).values()))
-            found = [finding for findings in refusals for finding in findings]
-        if found:
-            raise Refusal(dict.fromkeys(found))
-        return view
-
-    async def _stage(self, site: Site, wanted: Founding) -> list[Step]:
-        hosts = site.settings.with_role("etcd")
-        await together(map(site.facts, hosts))
-        view = await site.view(*hosts)
-        return side_by_side(await together(staging.plan(site, view, host, self.backup, wanted) for host in hosts))
-
-    async def _intend(self, site: Site, wanted: Founding) -> list[Step]:
-        record, then = (await site.view()).record, self.backup.header.record
-        stances = {
-            **record.stances,
-            "encryption": restore.reading(record.stances["encryption"], then.stances["encryption"]),
-        }
-        return [] if record.founding == wanted else [founding.intend(wanted, stances=stances, network=then.network)]
 
     def _action(self, view: View) -> str:
         names = ", ".join(host.name for host in view.settings.with_role("etcd"))
@@ -134,23 +69,3 @@ class Restore:
     @property
     def _time(self) -> str:
         return f"{self.backup.header.created:%Y-%m-%d %H:%M:%S} UTC"
-
-
-def _without_absent_others(view: View) -> View:
-    """A worker or a balancer that can't be reached does not hold a restore up."""
-    hosts = (host for host in view.settings.hosts if view.sees(host) or layout.is_control_plane(host))
-    return replace(view, settings=view.settings.only(hosts))
-
-
-async def _restart_kubelets(site: Site) -> list[str]:
-    """They have seen what etcd no longer holds. A failure here must not be taken for a reason to restore again."""
-    try:
-        await _apply(site, graph.WORKERS)
-    except SlipwayError as error:
-        return [str(error)]
-    return site.run.unfinished
-
-
-async def _apply(site: Site, *tokens: str) -> None:
-    for token in tokens:
-        await together(resource.apply() for resource in resources(site, token).values())

@@ -1,5 +1,6 @@
 """The resources of a cluster, and their order. The program declares this graph, and the provider holds runs to it."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from ..config import HostSettings, Settings
@@ -96,3 +97,8 @@ def nodes(token: str, settings: Settings) -> list[Node]:
 
 def before(token: str) -> set[str]:
     return {earlier for direct in AFTER[token] for earlier in (direct, *before(direct))}
+
+
+def in_order(tokens: Iterable[str]) -> list[str]:
+    """These types, each after all that it waits for."""
+    return sorted(tokens, key=lambda token: (len(before(token)), token))

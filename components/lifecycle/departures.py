@@ -2,21 +2,19 @@
 
 from collections.abc import Collection, Mapping
 
-from ..balancer.balancer import Balancer
 from ..binaries import servers
-from ..certificates.hosts import HostCertificates
 from ..config import HostSettings, Role
-from ..core import layout, versions
+from ..core import graph, layout, versions
 from ..core.record import Record
 from ..core.resource import Resource
-from ..core.site import Site, together
+from ..core.site import Site
 from ..core.steps import Step, script, side_by_side
 from ..core.view import View
 from ..errors import Refusal
 from ..etcd import reconfigure, seats
 from ..etcd.observe import Cluster, observe
 from ..host.host import quoted
-from . import giving_up, sweep
+from . import giving_up, runner, sweep
 
 
 class Departures(Resource):
@@ -102,8 +100,8 @@ def _strike_off(view: View, cluster: Cluster, busy: bool) -> list[Step]:
 
     async def action(site: Site) -> None:
         await site.save(change)
-        await together(HostCertificates(site, host.name).apply() for host in site.settings.with_role("etcd"))
-        await together(Balancer(site, host.name).apply() for host in site.settings.with_role("balancer"))
+        # etcd's members learn of the revoked certificates, and the balancers of the masters that are gone.
+        await runner.run(site, [graph.HOST_CERTIFICATES, graph.BALANCER])
         for warning in (warning for host in gone for warning in giving_up.left_on(view, host)):
             site.voice.warn(warning)
 

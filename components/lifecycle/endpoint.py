@@ -6,18 +6,18 @@ import ssl
 from collections.abc import Sequence
 
 from ..certificates import access, catalogue, kubeconfig, placement
-from ..certificates.hosts import HostCertificates
 from ..config import HostSettings
+from ..core import graph
 from ..core.facts import Blind
 from ..core.resource import Outputs, Resource
-from ..core.site import Site, together
+from ..core.site import Site
 from ..core.steps import Explained, Step, until
 from ..core.view import View
 from ..errors import SlipwayError
 from ..host import https
 from ..host.host import label
 from ..masters import api
-from . import pinned_flags
+from . import pinned_flags, runner
 
 _SECONDS = 20
 
@@ -86,7 +86,7 @@ async def _check(site: Site) -> None:
 
 async def _retire(site: Site) -> None:
     await site.save(lambda record: record.but(endpoints=record.endpoints[:1]))
-    await together(HostCertificates(site, host.name).apply() for host in site.settings.with_role("master"))
+    await runner.run(site, [graph.HOST_CERTIFICATES])
 
 
 async def _report(view: View, down: Sequence[HostSettings], unfinished: Sequence[str] = ()) -> None:

@@ -7,19 +7,16 @@ moves the record one stage on, and then runs those same plans. So a killed pass 
 from collections.abc import Mapping
 
 from ..certificates import proof
-from ..certificates.hosts import HostCertificates
+from ..core import graph
 from ..core.keyring import KINDS, Kind, asked
 from ..core.record import Stance
-from ..core.resource import HostResource, Resource
-from ..core.site import Site, together
-from ..core.steps import Step
+from ..core.resource import Resource
+from ..core.site import Site
+from ..core.steps import Explained, Step
 from ..core.view import View
 from ..errors import Refusal
-from ..etcd.member import Member
 from ..host.host import label
-from ..masters.master import Master
-from ..workers import pool
-from . import reencryption, retirement
+from . import reencryption, retirement, runner
 
 Stances = Mapping[Kind, Stance]
 
@@ -109,13 +106,7 @@ class _Pass:
 
 async def _converge_all(site: Site) -> None:
     """A pass counts only if every host was seen to have finished it."""
-    settings = site.settings
-    stages: list[tuple[type[HostResource], tuple[str, ...]]] = [
-        (HostCertificates, tuple(host.name for host in settings.with_role("master", "etcd"))),
-        (Member, tuple(host.name for host in settings.with_role("etcd"))),
-        (Master, tuple(host.name for host in settings.with_role("master"))),
-    ]
-    for resource, names in stages:
-        await together(resource(site, name).apply() for name in names)
-    await pool.converge_all(site)
+    await runner.run(site, runner.between(graph.CLAIM, graph.ROTATION))
+    if site.run.unfinished:
+        raise Explained("\n".join([*site.run.unfinished, "Mend it or remove it from the list, and run again."]))
     plan(await site.fresh())

@@ -1,10 +1,8 @@
 """One resource for all workers, so that the engine neither stops at one that fails nor slows with their number."""
 
 from ..core.resource import Resource
-from ..core.site import Site
-from ..core.steps import Explained, Step
+from ..core.steps import Step
 from . import nodes, paths
-from .joining import ClusterObjects
 
 
 class Pool(Resource):
@@ -26,11 +24,3 @@ class Pool(Resource):
             from . import stages
 
             self.site.run.unfinished += await stages.run(self.site)
-
-
-async def converge_all(site: Site) -> None:
-    """For a rotation, whose passes count only once every kubelet has followed."""
-    await ClusterObjects(site).apply()
-    await Pool(site).apply()
-    if site.run.unfinished:
-        raise Explained("\n".join([*site.run.unfinished, "Mend it or remove it from the list, and run again."]))

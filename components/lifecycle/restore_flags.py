@@ -9,7 +9,7 @@ from pydantic.alias_generators import to_snake
 from ..backup.format import Backup
 from ..config import Flags, Settings
 from ..core.site import Site
-from ..lifecycle import flag_changes, named_files, pinned_flags
+from . import flag_changes, named_files, pinned_flags
 
 _FLAG = re.compile(r"slipway:flags\.(\w+)\.([\w.-]+)")
 # A restore may take an upgrade back, and the emulated version with it.

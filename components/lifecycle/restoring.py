@@ -1,0 +1,105 @@
+"""A restore, from the resources that `pulumi up` runs.
+
+Until its intent is in the record, nothing has stopped. From then on any run finishes it, as it would a founding.
+"""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import replace
+
+from ..backup import restore, space, staging
+from ..backup.format import Backup
+from ..config import Settings
+from ..core import graph, layout
+from ..core.record import Founding
+from ..core.site import Site, together
+from ..core.steps import Step, converge, side_by_side
+from ..core.view import View
+from ..errors import Refusal, SlipwayError
+from ..etcd import founding
+from ..host.host import label
+from . import firewall, guard, ownership, pinned_flags, preflight, restore_flags, runner
+from .kinds import resources
+
+# The control plane comes back without these, so they go last, and their failure is no reason to restore again.
+_AFTERWARDS = {graph.BALANCER, graph.WORKERS}
+
+
+async def run(
+    site: Site, backup: Backup, applied: Settings | None, agree: Callable[[View], Awaitable[None]]
+) -> list[str]:
+    """Restores a backup once the operator agrees. Returns what failed after the control plane was back."""
+    await _ours(site, backup)
+    site = await restore_flags.fitted(site, backup, applied)
+    view = await _guard(site, backup)
+    for warning in restore.warnings(view, backup.header):
+        site.voice.warn(warning)
+    for host in view.settings.hosts:
+        if not view.sees(host):
+            site.voice.warn(f"{label(host)}: can't be reached, and is left for the next pulumi up.")
+    await agree(view)
+    await site.lock(view)
+    # What was seen before the lock was held may have been another run's work in progress.
+    wanted = restore.founding(await _guard(site, backup), backup)
+    await runner.run(site, [graph.CLAIM, graph.SERVERS])
+    await converge(site, lambda: _stage(site, backup, wanted))
+    # The masters get the backup's keys before the record names them, and then the record's effects.
+    await runner.run(site, runner.between(graph.CLAIM, graph.QUORUM))
+    await converge(site, lambda: _intend(site, backup, wanted))
+    await runner.run(site, {*runner.between(graph.CLAIM, graph.QUORUM), graph.QUORUM})
+    await converge(site, lambda: space.inherited_alarms(site))
+    # A restore may take an upgrade back, and that calls for no snapshot.
+    await runner.run(site, runner.between(graph.SNAPSHOT, graph.WORKERS) - _AFTERWARDS)
+    try:
+        await runner.run(site, _AFTERWARDS)
+    except SlipwayError as error:
+        return [str(error)]
+    return site.run.unfinished
+
+
+async def _ours(site: Site, backup: Backup) -> View:
+    """A view with a record, of hosts that are this cluster's or blank."""
+    if (await site.view()).stored is None:
+        site.run.saved = restore.first_record(await site.view(), backup.header)
+    view = await site.view()
+    if found := ownership.findings(_without_absent_others(view), known=False):
+        raise Refusal(found)
+    return view
+
+
+async def _guard(site: Site, backup: Backup) -> View:
+    view = await _ours(site, backup)
+    found = [
+        *preflight.findings(replace(view, settings=view.settings.model_copy(update={"clients": ()}))),
+        *await firewall.findings(site, view),
+        *restore.findings(view, backup),
+        *await pinned_flags.restore_findings(view, backup),
+    ]
+    if not found:
+        await together(staging.tool(site, view, host) for host in view.settings.with_role("etcd"))
+        refusals = await together(map(guard.refusal_of, resources(site, graph.SERVERS, graph.BALANCER).values()))
+        found = [finding for findings in refusals for finding in findings]
+    if found:
+        raise Refusal(dict.fromkeys(found))
+    return view
+
+
+async def _stage(site: Site, backup: Backup, wanted: Founding) -> list[Step]:
+    hosts = site.settings.with_role("etcd")
+    await together(map(site.facts, hosts))
+    view = await site.view(*hosts)
+    return side_by_side(await together(staging.plan(site, view, host, backup, wanted) for host in hosts))
+
+
+async def _intend(site: Site, backup: Backup, wanted: Founding) -> list[Step]:
+    record, then = (await site.view()).record, backup.header.record
+    stances = {
+        **record.stances,
+        "encryption": restore.reading(record.stances["encryption"], then.stances["encryption"]),
+    }
+    return [] if record.founding == wanted else [founding.intend(wanted, stances=stances, network=then.network)]
+
+
+def _without_absent_others(view: View) -> View:
+    """A worker or a balancer that can't be reached does not hold a restore up."""
+    hosts = (host for host in view.settings.hosts if view.sees(host) or layout.is_control_plane(host))
+    return replace(view, settings=view.settings.only(hosts))

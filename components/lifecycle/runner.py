@@ -1,0 +1,51 @@
+"""Runs resources outside the engine, in the graph's order. A rotation and a restore are made of such runs."""
+
+from collections.abc import Collection, Mapping
+
+from ..backup.schedule import Schedule
+from ..backup.snapshot import Snapshot
+from ..balancer.balancer import Balancer
+from ..binaries.clients import Clients
+from ..binaries.servers import Servers
+from ..certificates.hosts import HostCertificates
+from ..core import graph
+from ..core.resource import Resource
+from ..core.site import Site, together
+from ..etcd.member import Member
+from ..etcd.quorum import Quorum
+from ..masters.master import Master
+from ..workers.joining import ClusterObjects
+from ..workers.pool import Pool
+from .claim import Claim
+
+# The resources that work on hosts by themselves. The others keep only state, or run these.
+RUNNABLE: dict[str, type[Resource]] = {
+    graph.CLAIM: Claim,
+    graph.SERVERS: Servers,
+    graph.HOST_CERTIFICATES: HostCertificates,
+    graph.QUORUM: Quorum,
+    graph.SNAPSHOT: Snapshot,
+    graph.MEMBER: Member,
+    graph.MASTER: Master,
+    graph.OBJECTS: ClusterObjects,
+    graph.BALANCER: Balancer,
+    graph.WORKERS: Pool,
+    graph.CLIENTS: Clients,
+    graph.SCHEDULE: Schedule,
+}
+
+
+async def run(site: Site, tokens: Collection[str]) -> None:
+    """Converges the resources of these types. Those of one type go side by side."""
+    for token in graph.in_order(tokens):
+        await together(resource.apply() for resource in instances(site, RUNNABLE, [token]).values())
+
+
+def between(first: str, last: str) -> set[str]:
+    """The runnable types that come after `first` and before `last`."""
+    return {token for token in graph.before(last) if first in graph.before(token) and token in RUNNABLE}
+
+
+def instances(site: Site, kinds: Mapping[str, type[Resource]], tokens: Collection[str]) -> dict[graph.Node, Resource]:
+    """The resources of these types, without their state."""
+    return {node: kinds[token](site, node.host) for token in tokens for node in graph.nodes(token, site.settings)}
