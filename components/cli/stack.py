@@ -16,6 +16,7 @@ from ..core import graph
 from ..core.keyring import Identity
 from ..errors import Refusal, SlipwayError
 from ..lifecycle import claim
+from ..workspace.files import read_yaml
 from ..workspace.terminal import say
 from . import logins
 from .engine import Engine
@@ -105,6 +106,8 @@ class _Sources:
         config: Mapping[str, Any] = {}
         raw, wanted, errors = None, None, tuple[str, ...]()
         try:
+            # Refuses a file so deep that Python could not read what Pulumi makes of it.
+            read_yaml(engine.workspace.stack_file(engine.stack))
             config = engine.read("config", "--json", "--show-secrets")
             given = from_pulumi({key: entry.get("value", "") for key, entry in config.items()})
             if "hosts" in given or not state.resources or _runs_the_stack_file(engine.workspace.root):
