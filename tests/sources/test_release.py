@@ -144,6 +144,15 @@ def test_the_proxy_is_used_except_for_loopback(mirror, operator, monkeypatch):
         assert get(mirror.url) == b"direct"
 
 
+def test_a_proxy_variable_that_is_not_needed_does_no_harm(mirror, monkeypatch):
+    mirror.add_kubernetes("1.34.3", {"kubectl": b"proxied"})
+    monkeypatch.setenv("ALL_PROXY", "socks5://127.0.0.1:1")
+    monkeypatch.setenv("NO_PROXY", "[::1],fd00::/8,10.0.0.0/8,*.example.com")
+    assert "must be an http://" in refusal("http://mirror.invalid")
+    monkeypatch.setenv("HTTP_PROXY", mirror.url)
+    assert get("http://mirror.invalid") == b"proxied"
+
+
 def test_tls_is_checked_against_the_operators_store_and_kept(mirror, operator, monkeypatch):
     identity = Identity(operator)
     monkeypatch.setenv("HTTP_PROXY", mirror.url)

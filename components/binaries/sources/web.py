@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import TypeVar
-from urllib.parse import urlsplit
+from urllib.request import getproxies, proxy_bypass
 
 import httpx
 
@@ -44,28 +44,48 @@ def is_loopback(host: str) -> bool:
         return host == "localhost"
 
 
+class _ThroughProxy(httpx.BaseTransport):
+    """Chooses the proxy for each request. httpx would refuse every request for one variable that it can't use."""
+
+    def __init__(self) -> None:
+        self._tls = ssl.create_default_context()
+        self._transports: dict[str | None, httpx.HTTPTransport] = {}
+
+    def handle_request(self, request: httpx.Request) -> httpx.Response:
+        url, proxies = request.url, getproxies()
+        # No proxy could reach our loopback.
+        direct = is_loopback(url.host) or proxy_bypass(url.netloc.decode())
+        proxy = None if direct else proxies.get(url.scheme) or proxies.get("all")
+        if proxy not in self._transports:
+            try:
+                through = proxy if proxy is None or "://" in proxy else f"http://{proxy}"
+                self._transports[proxy] = httpx.HTTPTransport(verify=self._tls, proxy=through)
+            except (ValueError, ImportError, httpx.InvalidURL):  # their text may quote a password
+                raise SlipwayError(
+                    f"the proxy in {url.scheme.upper()}_PROXY or ALL_PROXY can't be used. "
+                    "A proxy must be an http:// or https:// URL."
+                ) from None
+        return self._transports[proxy].handle_request(request)
+
+    def close(self) -> None:
+        for transport in self._transports.values():
+            transport.close()
+
+
 def connect(url: str) -> httpx.Client:
-    """A client for the site of `url`. No proxy could reach our loopback, so that is always asked directly."""
+    """A client for the site of `url`."""
 
     def keep_tls(request: httpx.Request) -> None:
         if url.startswith("https:") and request.url.scheme == "http" and not is_loopback(request.url.host):
             raise SlipwayError(f"it sends us on to {public(str(request.url))}, without TLS. Serve that over https.")
 
-    try:
-        host = urlsplit(url).hostname or ""
-        return httpx.Client(
-            verify=ssl.create_default_context(),
-            follow_redirects=True,
-            event_hooks={"request": [keep_tls]},
-            timeout=httpx.Timeout(SILENCE_SECONDS, connect=10),
-            headers={"Accept-Encoding": "identity", "User-Agent": "slipway"},
-            mounts={f"all://[{host}]" if ":" in host else f"all://{host}": None} if is_loopback(host) else {},
-        )
-    except (ValueError, ImportError, httpx.InvalidURL):  # their text may quote a password
-        raise SlipwayError(
-            "its URL, or a proxy variable (HTTPS_PROXY, HTTP_PROXY, ALL_PROXY, NO_PROXY), can't be used. "
-            "A proxy must be an http:// or https:// URL."
-        ) from None
+    return httpx.Client(
+        transport=_ThroughProxy(),
+        follow_redirects=True,
+        event_hooks={"request": [keep_tls]},
+        timeout=httpx.Timeout(SILENCE_SECONDS, connect=10),
+        headers={"Accept-Encoding": "identity", "User-Agent": "slipway"},
+    )
 
 
 def read(
