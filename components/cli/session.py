@@ -9,6 +9,7 @@ from ..core.fleet import Fleet
 from ..core.site import Run, Site
 from ..core.view import View
 from ..errors import Refusal, SlipwayError
+from ..etcd.observe import voters
 from ..lifecycle import ownership
 from ..workspace.layout import short_name
 from .dialogue import Terminal, confirm
@@ -49,7 +50,7 @@ def require_installed(stack: Stack, view: View) -> None:
 async def take_charge(stack: Stack, site: Site, action: str, yes: bool, majority: bool = True) -> View:
     """How a change to a running cluster begins: it must be this stack's, the operator agrees, and it is locked."""
     await confirm(stack, str(_owned(await installed(stack, site)).endpoint), action, yes)
-    await site.lock(await site.view(), majority)
+    await site.lock(await site.view(), await voters(site) if majority else None)
     return _owned(await site.view())
 
 

@@ -31,13 +31,13 @@ def holds_authority(facts: Facts, keyring: Keyring, settings: Settings) -> bool:
     return any(_held(facts, f"{layout.PKI}/{name}", keyring, "authority", name) for name in names)
 
 
-def has_slipway_files(host: HostSettings, facts: Facts) -> bool:
-    return bool(facts.has(layout.MARKER) or facts.has(layout.RECORD) or facts.files.owned or roles(host, facts))
+def has_slipway_files(facts: Facts) -> bool:
+    return bool(facts.has(layout.MARKER) or facts.has(layout.RECORD) or facts.files.owned or roles(facts))
 
 
-def roles(host: HostSettings, facts: Facts) -> set[Role]:
+def roles(facts: Facts) -> set[Role]:
     """The roles whose services Slipway has put on the host."""
-    return {role for role, names in layout.SERVICES.items() if any(facts.defines(host, name) for name in names)}
+    return {role for role, names in layout.SERVICES.items() if any(map(facts.files.defines, names))}
 
 
 def keys_in_use(facts: Facts, keyring: Keyring, kind: Kind) -> KeysInUse:

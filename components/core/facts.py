@@ -8,10 +8,9 @@ from typing import TypeVar
 
 from ..config import HostSettings, Settings
 from ..host import system
-from ..host.files import NOTICE
 from ..host.host import Host, quoted
 from ..host.services import ServiceState, manager
-from ..host.services.model import started_path
+from ..host.services.model import STARTED, started_path
 from ..host.survey import Glob, Listing, Query, survey
 from . import layout
 from .keyring import Keyring
@@ -74,11 +73,6 @@ class Facts:
         """The cluster that this host's marker names or, failing that, its record or its keyring."""
         document = self.marker or self.record or self.keyring
         return document.cluster if document else None
-
-    def defines(self, host: HostSettings, service: str) -> bool:
-        """Whether Slipway has defined or started this service here, as opposed to a package with a unit of its name."""
-        definition = self.files.content(manager(host).definition_path(service)) or b""
-        return NOTICE.encode() in definition or self.service(service).version is not None
 
     def service(self, name: str) -> ServiceState:
         return self.services.get(name, ServiceState())
@@ -165,8 +159,9 @@ def _state(host: HostSettings, found: Listing, name: str) -> ServiceState:
 
 def _if_ever_defined(host: HostSettings, name: str) -> str:
     services = manager(host)
-    signs = (services.definition_path(name), started_path(name))
-    return f"if [ -e {quoted(host, signs[0])} -o -e {quoted(host, signs[1])} ]; then {services.status(name)}\nfi"
+    signs = (services.definition_path(name), started_path(name), f"{STARTED}/{name}.pid", f"{layout.READY}/{name}.json")
+    test = " || ".join(f"[ -e {quoted(host, sign)} ]" for sign in signs)
+    return f"if {test}; then {services.status(name)}\nfi"
 
 
 def _containers(host: HostSettings, settings: Settings) -> str:

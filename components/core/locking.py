@@ -28,8 +28,8 @@ class ClusterLock:
     taken: bool = False
     # How often it has lapsed in this run.
     lapses: int = 0
-    # False for a restore and a destroy, in which the operator has given up the hosts that don't answer.
-    needs_majority: bool = False
+    # etcd's voters, as far as it told of them. None for a restore or a destroy, which do without a majority.
+    voters: Collection[str] | None = None
     _serial: int = 0
     # Once the lock is refused, it stays so for the rest of the run.
     _refusal: Refusal | None = None
@@ -48,8 +48,8 @@ class ClusterLock:
             lost = [address for address, lock in self.held.items() if not lock.held]
             try:
                 await self._take(site, view, lost)
-                if self.needs_majority:
-                    _check_majority(view, [address for address, lock in self.held.items() if lock.held])
+                if self.voters is not None:
+                    _check_majority(view, self.voters, [address for address, lock in self.held.items() if lock.held])
                 if lost:
                     self.lapses += 1
                     self._check_undisturbed(await site.view())
@@ -87,7 +87,7 @@ class ClusterLock:
         """This run was judged safe on the record as it stood, so it can't go on from another run's."""
         known = max(self._serial, view.saved.serial if view.saved else 0)
         newest = view.newest_copy
-        if (newest and newest.serial > known) or (self.needs_majority and self._serial and not newest):
+        if (newest and newest.serial > known) or (self.voters is not None and self._serial and not newest):
             raise Refusal(
                 ["This run lost the cluster's lock, and another run changed the cluster meanwhile. Run again."]
             )
@@ -112,10 +112,10 @@ async def _lock(site: "Site", host: HostSettings) -> Lock | None:
     )
 
 
-def _check_majority(view: View, locked: Collection[str]) -> None:
-    """Two runs that each hold most of etcd's hosts have one in common. The voters on record may lag behind a join."""
+def _check_majority(view: View, voters: Collection[str], locked: Collection[str]) -> None:
+    """Two runs that each hold most of etcd's hosts have one in common. Either list of voters may lag behind a join."""
     hosts = view.enrolled("etcd")
-    for members in (view.record.voters, [host.address for host in hosts]):
+    for members in (voters, view.record.voters, [host.address for host in hosts]):
         if 2 * sum(address in locked for address in members) > len(members):
             return
     absent = " and ".join(label(host) for host in hosts if host.address not in locked)

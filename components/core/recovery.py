@@ -27,7 +27,7 @@ _OLDEST_ETCD = "3.4.0"
 def rebuilt(view: "View") -> Record | None:
     """Makes the record anew. Returns None unless a host of this cluster shows that it was installed."""
     proven = _proven(view, (*view.leads, *view.settings.hosts))
-    if not any(facts.data or facts.defines(host, layout.API_SERVER) for host, facts in proven.items()):
+    if not any(facts.data or facts.files.defines(layout.API_SERVER) for facts in proven.values()):
         return None
     if not all(_generations(view, kind) for kind in KINDS):
         return None
@@ -53,8 +53,12 @@ def corrected(view: "View", record: Record) -> Record:
     """Brings a record up to what the hosts show to have happened since it was written."""
     proven = _proven(view, (*view.leads, *view.settings.hosts, *record.roster))
     stances = {kind: _current(view, kind, record.stances[kind], _in_use(view, proven, kind)) for kind in KINDS}
+    gone = _long_gone(view, record)
     record = record.but(
-        roster=_roster(record.roster, proven), stances=stances, revoked=_revoked(record.revoked, proven)
+        roster=_roster([host for host in record.roster if host.address not in gone], proven),
+        voters=tuple(address for address in record.voters if address not in gone),
+        stances=stances,
+        revoked=_revoked(record.revoked, proven),
     )
     if etcd_id := _unrecorded_etcd(view, record, proven):
         former = (record.founding.cluster_id,) if record.founding else ()
@@ -77,12 +81,20 @@ def _proven(view: "View", hosts: Sequence[HostSettings]) -> Hosts:
     return {host: view.facts(host) for host in visible if is_proven(host, view.facts(host))}
 
 
+def _long_gone(view: "View", record: Record) -> set[str]:
+    """The addresses of recorded hosts that an earlier run has cleared: the state lacks them, and they hold nothing."""
+    known = {host.address for host in (*view.leads, *view.settings.hosts)}
+    unknown = [host for host in view.visible(record.roster) if view.leads and host.address not in known]
+    blank = [host for host in unknown if not evidence.has_slipway_files(view.facts(host))]
+    return {h.address for h in blank if not evidence.holds_authority(view.facts(h), view.keyring, view.settings)}
+
+
 def _roster(recorded: Sequence[HostSettings], proven: Hosts) -> tuple[HostSettings, ...]:
     """Adds the hosts, and the roles, that the recorded roster lacks."""
     hosts = {host.address: host for host in recorded}
     for host, facts in proven.items():
         entry = hosts.get(host.address, host)
-        roles = tuple(sorted({*entry.roles, *evidence.roles(host, facts)}))
+        roles = tuple(sorted({*entry.roles, *evidence.roles(facts)}))
         hosts[host.address] = entry if roles == entry.roles else entry.model_copy(update={"roles": roles})
     return tuple(hosts[address] for address in sorted(hosts))
 

@@ -6,7 +6,7 @@ import os
 import socket
 import time
 from collections import defaultdict
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Callable, Collection, Iterable
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any, TypeVar
@@ -124,9 +124,10 @@ class Site:
         self.changed(hosts)
         return await self.view(*hosts)
 
-    async def lock(self, view: View, majority: bool = False) -> None:
-        """Locks each control-plane host that answers. With `majority`, those must include most of etcd's."""
-        self.run.lock.needs_majority |= majority
+    async def lock(self, view: View, voters: Collection[str] | None = None) -> None:
+        """Locks each control-plane host that answers. Given etcd's `voters`, those must include most of its hosts."""
+        if voters is not None:
+            self.run.lock.voters = voters
         await self.run.lock.take(self, view)
 
     async def relock(self) -> None:

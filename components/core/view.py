@@ -63,7 +63,7 @@ class View:
             return False
         if evidence.holds_authority(facts, self.keyring, self.settings):
             return True
-        return facts.cluster in (None, self.cluster) and evidence.has_slipway_files(host, facts)
+        return facts.cluster in (None, self.cluster) and evidence.has_slipway_files(facts)
 
     @cached_property
     def enrolled_addresses(self) -> frozenset[str]:

@@ -52,6 +52,12 @@ async def observe(site: Site) -> tuple[View, Cluster]:
     return await site.memo("etcd", look)
 
 
+async def voters(site: Site) -> list[str]:
+    """The addresses of etcd's voting members, up or not. It is empty if no member answers."""
+    _, cluster = await observe(site)
+    return [member.address for member in cluster.members or () if not member.learner]
+
+
 async def ask(site: Site, view: View) -> Cluster:
     founding = view.record.founding
     hosts = [host for host in view.visible(view.enrolled("etcd")) if view.facts(host).service(layout.ETCD).running]

@@ -14,6 +14,7 @@ from ..core.keyring import Identity
 from ..core.resource import Resource, StateResource
 from ..core.site import Run, Site
 from ..errors import Refusal, SlipwayError
+from ..etcd.observe import voters
 from ..provider.model import Request, Result
 from . import claim, guard, ownership, removal, transitions
 from .kinds import KINDS
@@ -139,7 +140,7 @@ class Handler:
 
     async def _lock(self, site: Site, cluster: _Cluster) -> None:
         """What was seen before the lock was held may have been another run's work in progress."""
-        await site.lock(await site.view(), majority=True)
+        await site.lock(await site.view(), await voters(site))
         await guard.check(site, cluster.known, again=True)
 
 

@@ -138,7 +138,7 @@ def _moved(view: View, host: HostSettings) -> Iterator[str]:
 
 def _unmarked(view: View, host: HostSettings) -> Iterator[str]:
     facts = view.facts(host)
-    if facts.marker or view.is_ours(host) or is_vacant(facts) or not evidence.has_slipway_files(host, facts):
+    if facts.marker or view.is_ours(host) or is_vacant(facts) or not evidence.has_slipway_files(facts):
         return
     yield (
         f"{label(host)}: Slipway has installed something on it, but {rooted(host, layout.MARKER)} is "

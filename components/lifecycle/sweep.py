@@ -19,6 +19,7 @@ from ..host.files import ASIDE
 from ..host.host import label, lines, quoted
 from ..host.services import manager
 from ..host.services.model import started_path
+from ..masters import default_rbac
 from . import keys
 from .ownership import owns_data
 
@@ -41,7 +42,10 @@ def _remove_service(view: View, host: HostSettings, name: str) -> Step:
         undefine = host_files.remove(host, [definition], view.facts(host).files, keep=False, group=places.DEFINITIONS)
     else:
         undefine = f"rm -f {quoted(host, definition)}"
-    forget = f"rm -f {quoted(host, ready_path(name), started_path(name))}"
+    notes = [ready_path(name), started_path(name)]
+    if name == layout.API_SERVER:
+        notes.append(default_rbac.PATH)
+    forget = f"rm -f {quoted(host, *notes)}"
     commands = lines(services.stop(name), forget, undefine, services.redefined())
     return placing.removal("remove service", host, f"remove the service {name}", commands)
 

@@ -196,9 +196,9 @@ def test_a_new_cluster_gets_an_etcd_that_may_be_upgraded_and_an_old_one_keeps_it
 def test_a_lock_on_a_minority_excludes_nobody(locked):
     view = installed(recorded(settings()).but(voters=tuple(f"198.51.100.{n}" for n in (1, 2, 3))), settings())
     view = replace(view, seen={**view.seen, "198.51.100.2": Blind("no answer", down=True)})
-    locking._check_majority(view, ["198.51.100.1", "198.51.100.3"])
+    locking._check_majority(view, [], ["198.51.100.1", "198.51.100.3"])
     with pytest.raises(Refusal, match=r"m2 \(198.51.100.2\).* can't be locked"):
-        locking._check_majority(view, [f"198.51.100.{number}" for number in locked])
+        locking._check_majority(view, [], [f"198.51.100.{number}" for number in locked])
 
 
 def test_a_lock_counts_as_lost_once_its_host_may_have_let_go(tmp_path, monkeypatch):

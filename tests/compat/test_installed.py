@@ -34,7 +34,7 @@ def test_a_new_project_gives_a_cluster(requirement, new_stack, tmp_path):
     variables = {name: value for name, value in os.environ.items() if not name.startswith(ambient)}
 
     def shell(script):
-        home = {"PULUMI_HOME": str(tmp_path / "pulumi-home")}
+        home = {"PULUMI_HOME": str(tmp_path / "pulumi-home"), "XDG_DATA_HOME": str(tmp_path / "data")}
         return subprocess.check_output(["sh", "-ec", script], cwd=project, env=variables | home, text=True)
 
     assert "The cluster is up" in shell("make up")

@@ -176,6 +176,9 @@ class Trial:
         if self._case.way == NEWER_FORMAT:
             assert kind == "last-good", f"it goes on over {name}'s {kind}, which a newer release wrote"
         # Without its note, a client such as kubectl can't be told from the host's own.
+        if kind == "ledger" and self._case.way == "stale" and now and path.name.startswith(("clients.", "servers.")):
+            # A binary's note is stale only in its time stamp, and a run then hashes the file instead.
+            return
         if self._case.way != UNKNOWN_KEYS and not (kind == "ledger" and damaged is None):
             assert now != damaged, f"{path} is still damaged"
 
