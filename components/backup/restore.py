@@ -40,6 +40,7 @@ def first_record(view: View, header: Header) -> Record:
         founding=lost.model_copy(update={"open": False, "version": header.etcd}),
         former_etcd=own.former_etcd if own else (),
         revoked=own.revoked if own else (),
+        pinned_flags=own.pinned_flags if own else None,
     )
 
 

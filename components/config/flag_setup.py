@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import Any
 
-from . import pulumi_yaml
 from .flag_values import Given, Values, last
 
 KUBELET_CONFIG = "kubeletConfig."
@@ -53,6 +52,8 @@ class Setup:
 
 
 def mapping_in(content: bytes) -> Mapping[str, Any] | None:
+    from . import pulumi_yaml  # Plain settings should not wait for PyYAML.
+
     parsers: tuple[Callable[[bytes], object], ...] = (json.loads, lambda data: pulumi_yaml.load(data).value)
     for parse in parsers:
         try:
