@@ -8,10 +8,8 @@ from typing import Any
 import yaml
 
 from ..errors import SlipwayError
+from ..yaml_limits import check_limits
 
-# Far more than a stack file has, and far less than Python's stack or a walk through the result can take.
-_DEEPEST = 100
-_MOST_VALUES = 1_000_000
 _LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 
 
@@ -21,44 +19,18 @@ def read_yaml(path: Path) -> dict[str, Any]:
         return {}
     try:
         data = path.read_bytes()
-        _check_size(path, data)
+        check_limits(data)
         document = yaml.load(data, _LOADER)
     except OSError as error:
         raise SlipwayError(f"{path} can't be read: {error.strerror}.") from None
+    except ValueError as error:
+        raise SlipwayError(f"{path}: {error}") from None
     except yaml.YAMLError as error:
         # The error's own text quotes the line, which may hold a secret.
         mark = getattr(error, "problem_mark", None)
         where = f"{path}: line {mark.line + 1}" if mark else str(path)
         raise SlipwayError(f"{where}: is not valid YAML. For the details, run: slipway check {path}") from None
     return document if isinstance(document, dict) else {}
-
-
-def _check_size(path: Path, data: bytes) -> None:
-    """Measures a document as it is with its aliases expanded, without building it."""
-    anchors: dict[str | None, tuple[int, int]] = {}
-    # For each list or mapping that is open: its anchor, the values before it, and the deepest level within it.
-    opened: list[tuple[str | None, int, int]] = []
-    count = 0
-    for event in yaml.parse(data, _LOADER):
-        size, height = 0, 0
-        if isinstance(event, yaml.CollectionStartEvent):
-            opened.append((event.anchor, count, 0))
-            size = 1
-        elif isinstance(event, yaml.CollectionEndEvent):
-            anchor, before, deepest = opened.pop()
-            height = deepest - len(opened)
-            anchors[anchor] = count - before, height
-        elif isinstance(event, yaml.AliasEvent):
-            size, height = anchors.get(event.anchor, (1, 0))
-        elif isinstance(event, yaml.ScalarEvent):
-            size = 1
-        count, depth = count + size, len(opened) + height
-        if opened:
-            opened[-1] = (*opened[-1][:2], max(opened[-1][2], depth))
-        if depth > _DEEPEST or count > _MOST_VALUES:
-            line = event.start_mark.line + 1 if event.start_mark else 1
-            found = f"is nested more than {_DEEPEST} deep" if depth > _DEEPEST else f"has over {_MOST_VALUES:,} values"
-            raise SlipwayError(f"{path}: line {line}: {found}, with aliases expanded. Make it simpler.")
 
 
 def salt_of(stack_file: Path) -> str | None:

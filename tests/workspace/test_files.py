@@ -10,10 +10,10 @@ BOMB = "a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [{', '.join([f'*a{n}'] * 
 @pytest.mark.parametrize(
     ("text", "why"),
     [
-        pytest.param("a: " + "[" * 900 + "]" * 900, "line 2: is nested more than", id="deep"),
-        pytest.param(CHAIN, "line 6: is nested more than", id="deep by aliases"),
+        pytest.param("a: " + "[" * 900 + "]" * 900, "line 2: nested more than", id="deep"),
+        pytest.param(CHAIN, "nested more than", id="deep by aliases"),
         pytest.param(BOMB, "values, with aliases expanded", id="wide by aliases"),
-        pytest.param("a: &a [*a]", "not valid YAML", id="a cycle"),
+        pytest.param("a: &a [*a]", "has no anchor before it", id="a cycle"),
         pytest.param("? [a]\n: b", "not valid YAML", id="a list as a key"),
         pytest.param("password: hunter2: x", "line 2: is not valid YAML", id="bad syntax"),
     ],

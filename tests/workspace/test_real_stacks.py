@@ -79,7 +79,7 @@ def test_a_command_names_a_stack_file_that_aliases_make_too_deep(prod):
     chain = "".join(f"  slipway:a{n + 1}: &a{n + 1} {'[' * 25}*a{n}{']' * 25}\n" for n in range(100))
     file.write_text(file.read_text().replace("config: {}", "") + f"config:\n  slipway:a0: &a0 x\n{chain}")
     done = prod.shell('eval "$(make -s env STACK=prod)"; slipway status', check=False)
-    assert done.returncode == 1 and "is nested more than" in done.stderr and "Traceback" not in done.stderr
+    assert done.returncode == 1 and "nested more than" in done.stderr and "Traceback" not in done.stderr
 
 
 def test_a_proxy_is_not_asked_for_the_engine_whenever_it_was_set(project):
