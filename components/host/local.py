@@ -48,10 +48,19 @@ class LocalTransport:
         pipe = asyncio.subprocess.PIPE
         environment = {name: os.environ[name] for name in _INHERITED if name in os.environ}
         # In a session of its own a command outlives a killed run, as it would on a remote host.
-        process = await asyncio.create_subprocess_shell(
-            command, stdin=pipe, stdout=pipe, stderr=pipe, env=environment, start_new_session=True
+        starting = asyncio.create_task(
+            asyncio.create_subprocess_shell(
+                command, stdin=pipe, stdout=pipe, stderr=pipe, env=environment, start_new_session=True
+            )
         )
-        return LocalProcess(process)
+        try:
+            # Cancelled halfway, asyncio would wait for ever for a command whose input it has left open.
+            return LocalProcess(await asyncio.shield(starting))
+        except asyncio.CancelledError:
+            process = LocalProcess(await starting)
+            process.close()
+            await process.wait()
+            raise
 
     async def is_root(self) -> bool:
         return os.geteuid() == 0
