@@ -7,6 +7,7 @@ from collections.abc import AsyncIterable, Iterable
 
 from ..config import HostSettings
 from ..errors import LoginRefused, SlipwayError, Unreachable
+from . import command_log
 from .transport import Process, Reader, Transport
 
 Payload = bytes | AsyncIterable[bytes]
@@ -57,7 +58,19 @@ class Host:
         return self.settings.root is not None or await self._transport.is_root()
 
     async def open(self, script: str) -> Process:
-        """Starts a script, whose standard input then is whatever else is sent.
+        """Starts a script, whose standard input then is whatever else is sent."""
+        entry = self._log_entry()
+        try:
+            return command_log.LoggedProcess(await self._start(script), entry)
+        except BaseException as error:
+            entry.write(error)
+            raise
+
+    def _log_entry(self) -> command_log.Entry:
+        return command_log.Entry(label(self.settings), command_log.caller())
+
+    async def _start(self, script: str) -> Process:
+        """Sends a script to `sh` on its standard input.
 
         The login shell sees one short command that any shell parses alike. The braces make a
         script that was cut short a syntax error, so that no part of it runs.
@@ -72,22 +85,24 @@ class Host:
         """Runs a script under `set -eu` and returns its output, without what the login printed around it."""
         mark = secrets.token_hex(12)
         framed = f"printf {mark}; printf {mark} >&2\n(set -eu\n{script}\n)\nprintf '{mark}%s{mark}' $?"
-        try:
-            async with asyncio.timeout(seconds):
-                out, err = await self._exchange(framed, payload)
-        except TimeoutError:
-            raise Unreachable(f"a command gave no answer in {seconds:.0f} s") from None
-        parts = out.split(mark.encode())
-        if len(parts) == 1 and (out or err).strip():
-            raise LoginRefused(_no_shell(err or out))
-        if len(parts) != 4:
-            raise Unreachable("the connection ended in the middle of a command")
+        with self._log_entry() as entry:
+            try:
+                async with asyncio.timeout(seconds):
+                    out, err = await self._exchange(framed, payload)
+            except TimeoutError:
+                raise Unreachable(f"a command gave no answer in {seconds:.0f} s") from None
+            parts = out.split(mark.encode())
+            if len(parts) == 1 and (out or err).strip():
+                raise LoginRefused(_no_shell(err or out))
+            if len(parts) != 4:
+                raise Unreachable("the connection ended in the middle of a command")
+            entry.status = int(parts[2]) if parts[2].isdigit() else None
         if parts[2] != b"0":
             raise CommandFailed(last_lines(err.rpartition(mark.encode())[2]) or f"exit status {parts[2].decode()}")
         return parts[1]
 
     async def _exchange(self, script: str, payload: Payload) -> tuple[bytes, bytes]:
-        process = await self.open(script)
+        process = await self._start(script)
         work = [
             asyncio.ensure_future(job)
             for job in (_drain(process.stdout), _drain(process.stderr), _feed(process, payload))

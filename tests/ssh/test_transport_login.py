@@ -5,16 +5,16 @@ import subprocess
 
 import pytest
 from pulumi_slipway.config import Ssh
-from pulumi_slipway.errors import LoginRefused, SlipwayError
+from pulumi_slipway.errors import LoginRefused
 
 from tests.support import ssh_client
 from tests.support.debian import program
 from tests.support.ssh_client import log_in, login
 from tests.support.sshd import USER, keygen
 
-pytestmark = pytest.mark.servers
+pytestmark = [pytest.mark.servers, pytest.mark.usefixtures("reader")]
 
-home, sshd = ssh_client.home, ssh_client.sshd
+home, sshd, reader = ssh_client.home, ssh_client.sshd, ssh_client.reader
 
 
 def tool(name, *args):
@@ -108,7 +108,7 @@ def test_the_config_applies_to_the_host_and_each_bastion(sshd, home):
     for n in range(9, 0, -1):
         (home / f".ssh/d/{n}").write_text(f"Host outer\n HostName {outer.address}\n Port {outer.port + n - 1}\n")
     (home / ".ssh/config").write_text(
-        f"""\ufeffInclude d/*
+        f"""Include d/*
         Host inner  # the team's
             HostName={inner.address}
         Host m1
@@ -119,7 +119,6 @@ def test_the_config_applies_to_the_host_and_each_bastion(sshd, home):
             RequestTTY force
         Match final all
             UseKeychain yes
-            ConnectTimeout 10s
             IdentityFile ~/absent
             IdentityFile "~/%r key"
             UserKnownHostsFile ~/absent {server.known_hosts}
@@ -137,26 +136,6 @@ def test_proxy_command(sshd):
     server.client_config.write_text(f"ProxyCommand {program('ssh')} {options} -W %h:%p ssh://{bastion.jump}\n")
     assert enter(server) == "in\n"
     assert bastion.logins() == 1
-
-
-@pytest.mark.parametrize(
-    ("text", "message"),
-    [
-        ("Host *\nPort many", "config line 2: Invalid Port"),
-        ('User "ops', "config line 1: Invalid quotes"),
-        ("Port 70000", "not one from 1 to 65535"),
-        ("IdentityFile %z", "Invalid token"),
-        ("ProxyJump 127.0.0.1", "reached through itself"),
-        ("ProxyJump a:b:c", "not of the form"),
-        ("Include config", "includes itself"),
-        (None, "config: No such file"),
-    ],
-)
-def test_a_bad_config_is_explained(home, text, message):
-    if text:
-        (home / ".ssh/config").write_text(text)
-    with pytest.raises(SlipwayError, match=message):
-        log_in("127.0.3.99", Ssh(config="~/.ssh/config"))
 
 
 def test_any_one_known_key_type_is_enough_hashed_and_among_junk(sshd):

@@ -7,8 +7,9 @@ from contextlib import ExitStack, contextmanager
 
 import pytest
 from pulumi_slipway.config import Ssh
-from pulumi_slipway.host.ssh import SshPool
+from pulumi_slipway.host.ssh import SshPool, openssh
 
+from tests.support.debian import program
 from tests.support.sshd import Sshd
 
 
@@ -26,6 +27,14 @@ def sshd(tmp_path, home):
     """Starts servers that stop with the test."""
     with ExitStack() as servers:
         yield lambda *args, **options: servers.enter_context(Sshd(tmp_path / "ssh", *args, **options))
+
+
+@pytest.fixture(params=["ssh", "asyncssh"])
+def reader(request, monkeypatch):
+    """What reads OpenSSH's configuration: the real `ssh`, and then asyncssh, as on a machine with no `ssh`."""
+    found = str(program("ssh")) if request.param == "ssh" else None
+    monkeypatch.setattr(openssh, "find", lambda: found)
+    return request.param
 
 
 def in_loop(test):

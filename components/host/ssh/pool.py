@@ -6,7 +6,7 @@ from typing import NamedTuple
 from ...config import Ssh
 from ..transport import Process, Transport
 from .dialer import Dialer, Line
-from .hops import Hop, resolve
+from .hops import Hop, Resolver
 from .sessions import Sessions
 from .tunnels import Tunnels
 
@@ -21,13 +21,16 @@ class SshPool:
         self, *, connect_timeout: float = 10, silence: float = 20, handshakes: int = 64, handshakes_per_bastion: int = 8
     ) -> None:
         self._dialer = Dialer(connect_timeout, silence, handshakes, handshakes_per_bastion)
+        self._resolver = Resolver()
         self._transports: dict[tuple[str, Ssh], Transport] = {}
 
     def transport(self, address: str, login: Ssh) -> Transport:
         """Never fails: a fault in the SSH configuration is raised on first use."""
-        return self._transports.setdefault((address, login), _SshTransport(self._dialer, address, login))
+        transport = _SshTransport(self._resolver, self._dialer, address, login)
+        return self._transports.setdefault((address, login), transport)
 
     async def close(self) -> None:
+        await self._resolver.close()
         await asyncio.gather(*(transport.close() for transport in self._transports.values()))
         await self._dialer.close()
 
@@ -39,27 +42,30 @@ class _Parts(NamedTuple):
 
 
 class _SshTransport:
-    def __init__(self, dialer: Dialer, address: str, login: Ssh) -> None:
+    def __init__(self, resolver: Resolver, dialer: Dialer, address: str, login: Ssh) -> None:
+        self._resolver = resolver
         self._dialer = dialer
         self._address = address
         self._login = login
         self._parts: _Parts | None = None
 
-    def _resolved(self) -> _Parts:
-        if not self._parts:
-            hop = resolve(self._address, self._login)
+    async def _resolved(self) -> _Parts:
+        if self._parts:
+            return self._parts
+        hop = await self._resolver.resolve(self._address, self._login)
+        if not self._parts:  # another caller may have got here first
             line, spare = Line(self._dialer, hop), Line(self._dialer, hop)
             self._parts = _Parts(hop, Sessions(line, spare), Tunnels(line, self._dialer.connect_timeout))
         return self._parts
 
     async def spawn(self, command: str) -> Process:
-        return await self._resolved().sessions.start(command)
+        return await (await self._resolved()).sessions.start(command)
 
     async def is_root(self) -> bool:
-        return self._resolved().hop.user == "root"
+        return (await self._resolved()).hop.user == "root"
 
     async def route(self, address: str, port: int) -> tuple[str, int]:
-        return await self._resolved().tunnels.route((address, port))
+        return await (await self._resolved()).tunnels.route((address, port))
 
     async def close(self) -> None:
         if self._parts:
