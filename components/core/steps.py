@@ -10,6 +10,7 @@ from itertools import takewhile
 
 from ..config import HostSettings
 from ..errors import Refusal, SlipwayError, Unreachable
+from ..host import command_log
 from ..host.host import label
 from .locking import LockLapsed
 from .site import Halted, Site, together
@@ -48,7 +49,8 @@ class Step:
         if not self.parts:
             site.run.begun.append(self.host.name if self.host else None)
         try:
-            await self.action(site)
+            with command_log.purpose(self.text.splitlines()[0]):
+                await self.action(site)
         except Unreachable as error:
             # A lost reply leaves it unknown whether the step happened, so the next plan starts from a new look.
             site.changed([self.host] if self.host else [])

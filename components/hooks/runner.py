@@ -7,6 +7,7 @@ import sys
 
 from ..core import layout
 from ..errors import LoginRefused, SlipwayError, Unreachable
+from ..host import command_log
 from ..host.files import make_folders
 from ..host.host import Host, label, lines, quoted
 from ..host.local import LocalTransport
@@ -22,7 +23,8 @@ def main(verb: str, owner: str) -> None:
         sys.exit("This hook's entry in the state is damaged. Remove it with: pulumi state delete URN")
     where = f"{label(job.host)}: the {verb} of hook {job.hook.name}"
     try:
-        skipped = asyncio.run(_run(job, (_create if verb == "create" else _delete)(job, owner))).decode()
+        with command_log.purpose(f"run the {verb} of hook {job.hook.name}"):
+            skipped = asyncio.run(_run(job, (_create if verb == "create" else _delete)(job, owner))).decode()
     except SlipwayError as error:
         # A host that is dead, or was reinstalled, must still be free to leave.
         if verb == "create" or not isinstance(error, Unreachable | LoginRefused):
