@@ -9,7 +9,7 @@ from ..core.resource import Outputs, Resource
 from ..core.steps import Step, script, side_by_side
 from ..core.view import View
 from ..host import files, system
-from . import marking, preflight, sweep, teardown
+from . import marking, preflight, reencryption, sweep, teardown
 
 _ETCD_USER = f"useradd --system --user-group --no-create-home --home-dir {layout.DATA} --shell /bin/false etcd && sync"
 
@@ -19,7 +19,7 @@ class Claim(Resource):
     secret_outputs = ("hosts",)
 
     async def plan(self) -> list[Step]:
-        return plan(await self.site.view())
+        return [*plan(await self.site.view()), *await reencryption.rescue(self.site)]
 
     async def outputs(self) -> Outputs:
         """The hosts, by which the next run finds those that have left the list, even if the record is lost."""

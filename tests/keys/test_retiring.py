@@ -98,3 +98,30 @@ def test_the_way_out_that_is_named_works(stack):
     stack.up()
     [only] = keys_in_use(stack)
     assert set(keys_in_etcd(stack).values()) == {only} and len(api.get("/api/v1/secrets").json()["items"]) == 52
+
+
+# A release that does not look at etcd, and whose run ends once the masters' file has lost the old key.
+HASTY = """
+import os
+from pulumi_slipway.certificates import hosts
+from pulumi_slipway.lifecycle import reencryption
+async def nothing(*_): pass
+reencryption.vacate, apply = nothing, hosts.HostCertificates.apply
+async def last(self):
+    await apply(self)
+    if [key.generation for key in (await self.site.view()).trusted("encryption")] == [3]:
+        os._exit(1)
+hosts.HostCertificates.apply = last
+"""
+
+
+def test_a_key_that_was_retired_too_soon_is_taken_back(stack, tmp_path):
+    (tmp_path / "hasty.py").write_text(HASTY)
+    stack.config["rotate"] = {"encryption": {"generation": 3, "trustFrom": 3}}
+    stack.up(ok=False, inject=tmp_path / "hasty.py")
+    stack.kill("m1", "kube-apiserver")
+    [new] = keys_in_use(stack)
+    assert new not in keys_in_etcd(stack).values()
+    stack.up()
+    assert set(keys_in_etcd(stack).values()) == set(keys_in_use(stack)) == {new}
+    assert len(stack.objects("m1", "secrets")) == 51
