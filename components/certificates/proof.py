@@ -1,10 +1,11 @@
 """Proves the cluster's CA before it is used, with certificates for the cluster's real names.
 
-A new CA must satisfy every kind of client. One that the cluster runs with is held only to what works today.
+A new CA must satisfy Go, curl, and every other kind of client that accepts the CA before it.
+One that the cluster runs with is held only to what works today.
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
 
 from cryptography import x509 as asn1
@@ -51,14 +52,31 @@ def findings(view: View) -> list[str]:
 
 
 def new_authority(view: View, key: Key, before: Key | None = None) -> Iterator[str]:
-    """`before` is the one that signs until the switch, if there is one."""
-    alone = _trust(key, [key])
-    if faults := _grouped(_on_its_own(view, alone)):
-        for objection, clients in faults.items():
-            advice = next((text for word, text in _ADVICE.items() if word in objection), _REISSUE)
-            yield f"{_SETTING}: {clients} would reject what {_named(key)} signs: {objection}. {advice}"
+    """What stands against a new CA. `before` is the one that signs until the switch, if there is one."""
+    accepting = _accepting(view, before) if before else ()
+    if faults := list(_rejections(view, key, {GO, CURL, *accepting})):
+        yield from faults
     elif before:
         yield from _after_a_switch(view, key, before)
+
+
+def warnings(view: View) -> Iterator[str]:
+    """Tells of the clients that will reject a new CA of the operator's, although the cluster can work with it."""
+    goal = view.goal("authority")
+    if view.settings.certificates.authority and (view.stored is None or goal != view.active("authority")):
+        yield from _rejections(view, goal, CLIENTS)
+
+
+def _accepting(view: View, key: Key) -> set[str]:
+    rejecting = {client for client, objection in _on_its_own(view, _trust(key, [key])) if objection}
+    return set(CLIENTS) - rejecting
+
+
+def _rejections(view: View, key: Key, clients: Collection[str]) -> Iterator[str]:
+    verdicts = (verdict for verdict in _on_its_own(view, _trust(key, [key])) if verdict[0] in clients)
+    for objection, names in _grouped(verdicts).items():
+        advice = next((text for word, text in _ADVICE.items() if word in objection), _REISSUE)
+        yield f"{_SETTING}: {names} would reject what {_named(key)} signs: {objection}. {advice}"
 
 
 def _on_its_own(view: View, trust: Trust) -> Iterator[tuple[str, str | None]]:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from datetime import timedelta
 
-from ..certificates import x509
+from ..certificates import proof, x509
 from ..config import Role, Version
 from ..core import layout, versions
 from ..core.keyring import KINDS, asked
@@ -98,6 +98,7 @@ def _absent(view: View) -> Iterator[str]:
 def warnings(view: View) -> Iterator[str]:
     for host in filter(view.in_maintenance, view.settings.hosts):
         yield f"{label(host)}: is left alone and counts as down, until: slipway maintenance end {host.name}"
+    yield from proof.warnings(view)
     end = view.goal("authority").expires
     if end - view.now < _AUTHORITY_WARNING:
         yield (

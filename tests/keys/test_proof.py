@@ -10,6 +10,7 @@ from tests.keys.shapes import BAD, BREAKS, GOOD, NARROW, ROOMY, SUCCESSIONS, bel
 
 # Each proof is dozens of TLS handshakes, with a server in memory.
 pytestmark = pytest.mark.servers
+ONLY_PYTHON_REJECTS = ("no root", "no key usage", "no key ids", "a weak root")
 
 
 def refusal(paper):
@@ -30,7 +31,13 @@ def test_a_sound_ca_founds_a_cluster_and_can_be_rotated_to(shape):
 def test_a_ca_that_some_client_would_reject_is_refused(shape):
     make, cause = BAD[shape]
     authority = make()
-    assert cause in refusal(Paper().ask(authority))
+    if shape in ONLY_PYTHON_REJECTS:
+        founding = Paper().ask(authority)
+        founding.make_keys()
+        assert cause in "\n".join(proof.warnings(founding.view))
+        assert founding.up().ask(make(), 2, trust_from=2).up().trust.active.generation == 2
+    else:
+        assert cause in refusal(Paper().ask(authority))
     running = Paper().up()
     assert cause in refusal(running.ask(authority, 2)) and cause in refusal(running.ask(authority, 2, trust_from=2))
 
