@@ -12,13 +12,13 @@ from ..core.steps import Step, script, until
 from ..core.view import View
 from ..errors import Refusal, SlipwayError
 from ..etcd import seats
+from ..etcd.alarms import NO_SPACE
 from ..etcd.observe import Cluster, observe
 from ..host import files
 from ..host.host import label, lines, quoted
 from ..host.system import MIB
 from . import taking
 from .format import ENDING, FUNCTIONS, STAMP, taken
-from .space import NO_SPACE
 from .taking import RESERVE
 
 KEEP = 3

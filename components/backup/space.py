@@ -1,29 +1,20 @@
-"""etcd's quota, and the steps that win space back. No health gate is among them: a full etcd is not healthy."""
+"""The steps that win space back in etcd. No health gate is among them: a full etcd is not healthy."""
 
 import asyncio
-from collections.abc import Callable
 
-from ..config import HostSettings, Settings
-from ..core import flags, layout
+from ..config import HostSettings
+from ..core import layout
 from ..core.site import Site
 from ..core.steps import Explained, Step
 from ..core.view import View
 from ..errors import Refusal, SlipwayError
+from ..etcd.alarms import NO_SPACE, disarm, quota
 from ..etcd.api import Alarm, Etcd
 from ..etcd.observe import Cluster, api, ask, observe
 from ..host.system import MIB
 
-NO_SPACE = "NOSPACE"
-_DEFAULT_QUOTA = 2 << 30
 _SPARE = 64 * MIB
 _COMMIT_SECONDS = 0.5
-
-
-def quota(settings: Settings) -> int | None:
-    """None if the operator has turned it off."""
-    text = next(reversed(flags.values(settings.flags.etcd.get("quota-backend-bytes"))), "0")
-    number = int(text) if text.removeprefix("-").isdecimal() else 0
-    return None if number < 0 else number or _DEFAULT_QUOTA
 
 
 def plan(view: View, cluster: Cluster) -> list[Step]:
@@ -85,9 +76,9 @@ async def _clear(site: Site) -> None:
     if limit and size >= limit:
         raise Explained(
             f"etcd still takes {size / MIB:.1f} MiB, and its quota is {limit / MIB:.1f} MiB. "
-            "Raise slipway:flags.etcd.quota-backend-bytes, run pulumi up, and then this again."
+            "Raise slipway:flags.etcd.quota-backend-bytes, and run pulumi up."
         )
-    await _disarm(etcd, lambda alarm: alarm.name == NO_SPACE)
+    await disarm(etcd, lambda alarm: alarm.name == NO_SPACE)
 
 
 async def inherited_alarms(site: Site) -> list[Step]:
@@ -99,10 +90,5 @@ async def inherited_alarms(site: Site) -> list[Step]:
     def inherited(alarm: Alarm) -> bool:
         return alarm.member not in members
 
-    step = Step("clear alarm", None, "clear the alarms that came with the backup", lambda _: _disarm(etcd, inherited))
+    step = Step("clear alarm", None, "clear the alarms that came with the backup", lambda _: disarm(etcd, inherited))
     return [step] if any(map(inherited, await etcd.alarms())) else []
-
-
-async def _disarm(etcd: Etcd, which: Callable[[Alarm], bool]) -> None:
-    for alarm in filter(which, await etcd.alarms()):
-        await etcd.disarm(alarm)

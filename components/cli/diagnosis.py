@@ -3,12 +3,13 @@
 from collections.abc import Iterator, Mapping
 from datetime import datetime
 
-from ..backup import schedule, snapshot, space
+from ..backup import schedule, snapshot
 from ..certificates import catalogue
 from ..config import HostSettings, warnings
 from ..core import layout
 from ..core.facts import Blind
 from ..core.view import View
+from ..etcd import alarms
 from ..etcd.api import Status
 from ..etcd.founding import FINISH_RESTORE
 from ..host.host import label
@@ -120,7 +121,7 @@ def _member(seen: Seen, host: HostSettings) -> report.Member:
     cluster, status = seen.cluster, seen.cluster.statuses.get(host.address)
     if status is None:
         return report.Member(role="not a member" if cluster.members and not cluster.member(host) else "down")
-    free, quota = seen.view.facts(host).system.disks[layout.DATA].free, space.quota(seen.view.settings)
+    free, quota = seen.view.facts(host).system.disks[layout.DATA].free, alarms.quota(seen.view.settings)
     return report.Member(
         role=_role(status),
         lag=max(0, max(other.index for other in cluster.statuses.values()) - status.applied),
@@ -177,7 +178,7 @@ def _of_cluster(seen: Seen) -> Iterator[str]:
     elif seen.cluster.leader is None:
         yield "etcd has no quorum. Run pulumi up; if its members are lost for good: slipway restore FILE"
     for alarm in seen.cluster.alarms:
-        way = "Run: slipway defrag" if alarm == space.NO_SPACE else "Restore a backup: slipway restore FILE"
+        way = "Run: slipway defrag" if alarm == alarms.NO_SPACE else "Restore a backup: slipway restore FILE"
         yield f"etcd has raised the alarm {alarm}, and takes no writes. {way}"
     if seen.endpoint:
         ready = any(name == layout.API_SERVER and why is None for (_, name), why in seen.unready.items())

@@ -7,14 +7,17 @@ from ..core.resource import HostResource
 from ..core.steps import Step, in_turn
 from ..core.turns import Turn
 from ..core.view import View
-from . import data, membership, rebuilding, reconfigure, seats, service
+from . import alarms, data, membership, rebuilding, reconfigure, seats, service
 from .observe import Cluster, observe
 
 
 class Member(HostResource):
     async def plan_from(self, view: View) -> list[Step]:
         view, cluster = await observe(self.site)
-        return plan(view, cluster, await service.daemon(self.site, view, self.host)) if view.sees(self.host) else []
+        if not view.sees(self.host):
+            return []
+        steps = plan(view, cluster, await service.daemon(self.site, view, self.host))
+        return steps or await alarms.clear_outgrown(self.site, view, cluster)
 
 
 def plan(view: View, cluster: Cluster, daemon: Daemon) -> list[Step]:

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterator, Mapping
 
-from ..backup import space
 from ..config import HostSettings, Version, controllers
 from ..config.flag_files import ROLES
 from ..config.flag_limits import Breach, breaches, limited, where
@@ -13,6 +12,7 @@ from ..core import commands, layout
 from ..core.commands import Command
 from ..core.site import Site
 from ..core.view import View
+from ..etcd import alarms
 from ..etcd.observe import observe
 from ..host.host import label
 from ..workers import paths
@@ -111,7 +111,7 @@ def _emulation(view: View) -> Iterator[str]:
 
 async def quota_findings(site: Site, view: View) -> list[str]:
     """A member whose database is over its quota starts, passes for ready, and stops the whole cluster's writes."""
-    flag, quota = "quota-backend-bytes", space.quota(view.settings)
+    flag, quota = "quota-backend-bytes", alarms.quota(view.settings)
     running = {last(command.flags.get(flag)) for command in commands.proven(view, "etcd", layout.ETCD)}
     if quota is None or not running or last(view.settings.flags.etcd.get(flag)) in running:
         return []

@@ -5,14 +5,13 @@ import re
 from collections.abc import AsyncIterator, Collection
 from dataclasses import dataclass, field
 
-from ..backup import space
 from ..config import Settings
 from ..core import flags, layout
 from ..core.site import Site, together
 from ..core.steps import Step
 from ..core.view import View
 from ..errors import SlipwayError
-from ..etcd import observe
+from ..etcd import alarms, observe
 from ..etcd.api import Etcd
 from ..host.host import label
 from ..host.system import MIB
@@ -143,7 +142,7 @@ async def no_room(site: Site) -> str | None:
 
 def _lack_of_room(view: View, cluster: observe.Cluster, size: int) -> str | None:
     """etcd keeps each old value until its history is compacted, and takes no write at all once it is full."""
-    needed, quota = int(size * _OVERHEAD), space.quota(view.settings)
+    needed, quota = int(size * _OVERHEAD), alarms.quota(view.settings)
     need = f"rewriting the Secrets needs {needed / MIB:.1f} MiB in etcd"
     for host in view.visible(view.settings.with_role("etcd")):
         if (status := cluster.statuses.get(host.address)) is None:
@@ -154,8 +153,8 @@ def _lack_of_room(view: View, cluster: observe.Cluster, size: int) -> str | None
                 f"{need}, and {label(host)} would then take {after / MIB:.1f} MiB of a quota of {quota / MIB:.1f} MiB. "
                 "Run slipway defrag, or raise slipway:flags.etcd.quota-backend-bytes."
             )
-        if space.NO_SPACE in status.alarms:
-            return f"{need}, which has raised the alarm {space.NO_SPACE}. Run slipway defrag."
+        if alarms.NO_SPACE in status.alarms:
+            return f"{need}, which has raised the alarm {alarms.NO_SPACE}. Run slipway defrag."
         if (free := view.facts(host).system.disks[layout.DATA].free) < after - status.size:
             return f"{need}, and {label(host)} has {free / MIB:.1f} MiB free in {layout.DATA}. Free some space there."
     return None

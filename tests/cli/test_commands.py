@@ -133,7 +133,6 @@ def test_defrag_mends_a_full_etcd_and_nothing_blocks_a_larger_quota(stack):
     stack.config["flags"]["etcd"]["quota-backend-bytes"] = 100 * QUOTA
     assert "--quota-backend-bytes changed" in str(status(stack)["hosts"][0]["drift"])
     stack.up()
-    stack.slipway("defrag", "--yes")
     stack.put("m1", "after-quota")
 
 
