@@ -15,14 +15,14 @@ from .view import View
 class Command:
     host: HostSettings
     flags: Mapping[str, tuple[str, ...]] = field(repr=False)
-    # The version that it has run at. None for a definition that is only written, and may never have worked.
+    # The version that this command has run at. None if its definition was only written, and may never have worked.
     version: str | None
-    # Its configuration files: those kept with the last ready command, or the operator's as they are on the host.
+    # The service's configuration files: those kept with the last ready command, or the operator's as the host has them.
     files: Mapping[str, bytes] = field(default_factory=dict, repr=False)
 
 
 def defined(view: View, role: Role, service: str) -> list[Command]:
-    """On each of the cluster's hosts with this role: the service's last ready command, and the one defined now."""
+    """Lists the service's last ready command and its current one, on each of the cluster's hosts with this role."""
     found = []
     for host in filter(view.is_ours, view.enrolled(role)):
         facts, path = view.facts(host), manager(host).definition_path(service)
@@ -39,13 +39,16 @@ def defined(view: View, role: Role, service: str) -> list[Command]:
 
 
 def proven(view: View, role: Role, service: str) -> list[Command]:
-    """Those that run, or that were the last to become ready."""
+    """Lists the commands that run now, or that were the last to become ready."""
     return [command for command in defined(view, role, service) if command.version]
 
 
 @lru_cache(maxsize=256)
 def flags_in(definition: bytes) -> Mapping[str, tuple[str, ...]]:
-    """Both service managers write each argument on an indented line. One that was cut short has no flags."""
+    """Parses the flags in a service definition.
+
+    Both service managers write each argument on an indented line. A definition that was cut short has no flags.
+    """
     rows = definition.decode(errors="replace").split("\n")
     last = max((index for index, row in enumerate(rows) if row.startswith("  ")), default=len(rows))
     if last >= len(rows) - 1 or rows[last].endswith(" \\"):
@@ -54,7 +57,7 @@ def flags_in(definition: bytes) -> Mapping[str, tuple[str, ...]]:
     for word in (_word(row.removesuffix(" \\").strip(" ")) for row in rows if row.startswith("  ")):
         name, equals, value = word.removeprefix("--").partition("=")
         if word == "--rootfs":
-            flags.clear()  # Those were podman's.
+            flags.clear()  # The flags so far were podman's.
         elif equals and word.startswith("--"):
             flags[name] = (*flags.get(name, ()), value)
     return flags
@@ -65,5 +68,5 @@ def _word(text: str) -> str:
         word = "".join(shlex.split(text))
     except ValueError:
         return ""
-    # Only a unit has double quotes around a word.
+    # Only a systemd unit has double quotes around a word, and it doubles % and $.
     return word.replace("%%", "%").replace("$$", "$") if text.startswith('"') else word

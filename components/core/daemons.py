@@ -1,4 +1,4 @@
-"""Plans one service: defined as wanted, running what is on disk, ready, and rolled back if it won't be."""
+"""Plans one service: writes its definition, starts or restarts it, and rolls it back if it won't become ready."""
 
 import hashlib
 import re
@@ -19,7 +19,7 @@ from .ready import Ready, ready_path
 from .site import Halted, Site, together
 from .steps import Explained, Step, script, side_by_side, until
 
-# Returns what keeps the service from being ready, if anything.
+# A readiness check returns why the service is not ready, or None if it is.
 Readiness = Callable[[Site], Awaitable[str | None]]
 
 EXITED = "exited"
@@ -34,7 +34,7 @@ class Hopeless(SlipwayError):
 
 
 def stop(host: HostSettings, facts: Facts, name: str) -> list[Step]:
-    """Also a service that is down now, but would come back by itself."""
+    """Plans to stop a service that runs, or that is down now but would come back by itself."""
     state = facts.service(name)
     comes_back = state.looping or (
         host.root is None and state.enabled and facts.has(manager(host).definition_path(name))
@@ -59,18 +59,18 @@ class Daemon:
     facts: Facts
     service: Service
     readiness: Readiness
-    # What each watched file will hold by the time it starts; None for a certificate that is yet to be issued.
+    # What each watched file will hold when the service starts; None for a certificate that is yet to be issued.
     expected: Mapping[str, bytes | None] = field(repr=False)
     # Configuration that is rolled back with the definition.
     own_files: Sequence[File] = ()
     seconds: float = 300
     # Services that may never be newer than this one, and that exit if it is away for long.
     dependents: Sequence["Daemon"] = ()
-    # Being ready does not show that its configuration is good, so whoever tries it further keeps it, with `keep`.
+    # True if readiness does not prove the configuration good. The caller then tests it further, and calls `keep`.
     needs_trial: bool = False
-    # A reason to restart it although it runs as wanted.
+    # A reason to restart the service even though it runs as wanted.
     restart_for: str | None = None
-    # What was learnt about a failure while it was waited for.
+    # Returns the likely cause of a failure, if one was found while waiting for the service.
     cause: Callable[[], str | None] = lambda: None
 
     @property
@@ -95,7 +95,7 @@ class Daemon:
 
     @cached_property
     def outdated(self) -> str | None:
-        """Why the running process is not what is wanted."""
+        """Why the running process differs from what is wanted. None if it doesn't, or if none runs."""
         state = self.facts.service(self.name)
         if not state.running:
             return None
@@ -110,12 +110,12 @@ class Daemon:
 
     @property
     def defined(self) -> bool:
-        """Whether it would start as wanted."""
+        """Whether the definition and configuration files on the host are the wanted ones."""
         return not any(files.differs(file, self.facts.files) for file in self._configuration)
 
     @property
     def kept(self) -> bool:
-        """Whether the wanted configuration is the one that its host keeps as good."""
+        """Whether the wanted configuration is the host's last known good one."""
         ready = Ready.on_host(self.facts, self.name)
         same = ready is not None and ready.unpacked() == self._configuration
         return same or self.facts.files.content(self._ready_file.path) == self._ready_file.content
@@ -138,7 +138,7 @@ class Daemon:
         return bool(self.service.reload_signal) and started == self._definition.sha256
 
     def _changed_flags(self) -> str | None:
-        """By name alone, since a value may be secret."""
+        """Says which flags changed. It gives only their names, since a value may be secret."""
         texts = (self.facts.files.content(self._definition.path), self._definition.content)
         old, new = (
             set(re.findall(rb"(--[\w-]+)=(.*?)['\"]?(?: \\)?$", t, re.M)) if isinstance(t, bytes) else set()
@@ -154,7 +154,10 @@ class Daemon:
         return _start([self])
 
     def launch(self) -> list[Step]:
-        """Has it run as wanted, without waiting: some services become ready only together."""
+        """Plans the start, reload or restart that the service needs.
+
+        It does not wait, since some services become ready only together.
+        """
         if not self.running:
             return [self.start()]
         if not self.outdated:
@@ -168,7 +171,10 @@ class Daemon:
         return _wait([self])
 
     def revive(self, obstacle: str) -> list[Step]:
-        """For one that runs as wanted, yet is not ready. It may be starting still, or hung."""
+        """Plans to wait for a service that runs as wanted but is not ready, and to restart it if it stays so.
+
+        The service may be hung, or only still starting.
+        """
 
         async def action(site: Site) -> None:
             if await self.obstacle(site, 30):
@@ -178,7 +184,10 @@ class Daemon:
         return [Step("revive service", self.host, f"wait for {self.name}, else restart it ({obstacle})", action)]
 
     def settle(self, awaited: bool = False) -> list[Step]:
-        """For once it is ready. `awaited`: an earlier step of the same plan sees to that."""
+        """Plans to enable the service and, once it is ready, to save its configuration for rollback.
+
+        `awaited` means that an earlier step of the same plan waits for it to be ready.
+        """
         return _settle([self], unproven=[] if awaited else [self])
 
     @cached_property
@@ -189,7 +198,10 @@ class Daemon:
         return at_once([self])
 
     async def wait_or_roll_back(self, site: Site) -> None:
-        """It may exit once: on a busy host, Kubernetes' programs give up on what they need at their start."""
+        """Waits for the service to be ready, or rolls it back and raises.
+
+        The service may exit once: on a busy host, Kubernetes' programs time out on what they need at their start.
+        """
         obstacle = await self.obstacle(site, self.seconds)
         if obstacle == EXITED and not self.cause():
             await site.host(self.host).run(self._manager.start(self.name))
@@ -198,7 +210,7 @@ class Daemon:
             raise await self.failure(site, obstacle)
 
     async def failure(self, site: Site, obstacle: str) -> Explained:
-        # Before the rollback, which takes a while: no other host is to begin the same change.
+        # Halt before the rollback, which takes a while, so that no other host begins the same change.
         site.run.halted = site.run.halted or f"{self.name} failed on {self.host.name}"
         log = await self.log(site)
         cause = f"\n{self.cause()}" if self.cause() else ""
@@ -213,9 +225,9 @@ class Daemon:
         return " Its log says:\n" + "\n".join(f"  {row[:400]}" for row in shown) if shown else " Its log is empty."
 
     async def obstacle(self, site: Site, seconds: float, with_others: bool = False) -> str | None:
-        """Waits for it to be ready. Says why not as soon as it exits, or at the deadline.
+        """Waits for the service to be ready. Returns why it is not, as soon as it exits or at the deadline.
 
-        One that depends on others that start with it is not waited for once one of them has failed.
+        `with_others` is for a service that needs others that start with it: the wait ends once one of them has failed.
         """
         pids: set[int | None] = set()
         due = 0.0
@@ -243,7 +255,7 @@ class Daemon:
         return left and f"is not ready after {seconds:.0f} s: {left}"
 
     async def roll_back(self, site: Site) -> str:
-        """Says what came of it, and what to do."""
+        """Rolls the service back, if it can. Returns a message with the outcome and what to do next."""
         ready = self._fallback
         if not ready or not self.can_go_back:
             return "Mend the cause, and run again."
@@ -253,7 +265,8 @@ class Daemon:
                 await together(dependent._go_back(site) for dependent in self.dependents)
             await self._go_back(site)
             left = await self.obstacle(site, self.seconds)
-            # One that still runs may be about to give up on its lease, and under a `root` nothing would start it again.
+            # A dependent that still runs may be about to exit over its lease, and under a `root` nothing would start it
+            # again.
             await together(other.restart(site) for other in self.dependents if self.host.root and other.running)
         except SlipwayError as error:
             left = f"could not be put back: {error}"
@@ -279,18 +292,24 @@ class Daemon:
             await files.write(site.host(self.host), [File(path, ready.dump())], self.facts.files, None)
 
     async def _write(self, site: Site, wanted: Sequence[File], unknown: bool = False) -> None:
-        """`unknown`: the manager holds no earlier definition, and reads this one when it is told to start it."""
+        """Writes the files, and has the service manager reread its definitions.
+
+        With `unknown` it need not: it holds no earlier definition, and reads this one when it starts the service.
+        """
         then = "" if unknown else self._manager.redefined()
         await files.write(site.host(self.host), wanted, self.facts.files, None, then=then)
 
 
 def at_once(daemons: Sequence[Daemon]) -> list[Step]:
-    """The plans of several services of one host. They share each step, since systemd's reloads are slow."""
+    """Plans several services of one host together. They share each step, since systemd's reloads are slow."""
     return [*_launch(daemons), *_see_through(daemons)]
 
 
 def with_dependents(first: Daemon) -> list[Step]:
-    """They change only once its old process has gone, and then start while it does."""
+    """Plans a service and its dependents.
+
+    The dependents change only once the service's old process has gone, and don't wait for the new one to be ready.
+    """
     return [*_launch([first]), *_launch(first.dependents), *_see_through([first, *first.dependents])]
 
 
@@ -324,7 +343,10 @@ def _start(daemons: Sequence[Daemon]) -> Step:
 
 
 def _wait(daemons: Sequence[Daemon]) -> list[Step]:
-    """One step, so that each is rolled back if need be, although the first failure halts the run."""
+    """Plans to wait for the services to be ready.
+
+    It is a single step, so that each is rolled back if need be, although the first failure halts the run.
+    """
 
     async def action(site: Site) -> None:
         # Until the first is ready, its dependents may exit any number of times.
@@ -337,7 +359,11 @@ def _wait(daemons: Sequence[Daemon]) -> list[Step]:
 
 
 def _settle(daemons: Sequence[Daemon], unproven: Sequence[Daemon]) -> list[Step]:
-    """`unproven` are those that no earlier step of the plan waits for: a run may have been killed while it did."""
+    """Plans to enable the services, and to save their configuration for rollback.
+
+    `unproven` are those that no earlier step waits for. They are waited for here, since an earlier run may have been
+    killed during its wait.
+    """
     steps = [
         script("enable service", d.host, f"enable {d.name}", d._manager.start(d.name))
         for d in daemons
@@ -347,7 +373,7 @@ def _settle(daemons: Sequence[Daemon], unproven: Sequence[Daemon]) -> list[Step]
 
 
 def keep(daemons: Sequence[Daemon], unproven: Sequence[Daemon] = ()) -> list[Step]:
-    """Makes their configuration the one to roll back to. It first waits for those in `unproven` to be ready."""
+    """Plans to save the services' configuration for rollback, after waiting for those in `unproven` to be ready."""
     new = [daemon for daemon in daemons if files.differs(daemon._ready_file, daemon.facts.files)]
 
     async def action(site: Site) -> None:

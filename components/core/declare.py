@@ -80,7 +80,10 @@ class Blueprint:
         ]
 
     def declare_before(self, token: str) -> list[pulumi.Resource]:
-        """What the resources of this kind wait for. A kind with no resources passes on what it would wait for."""
+        """Declares and returns the resources that this type waits for.
+
+        A type with no resources is replaced by what it would wait for.
+        """
         found: list[pulumi.Resource] = []
         for earlier in graph.AFTER[token]:
             if earlier not in self.declared:
@@ -93,7 +96,10 @@ class Blueprint:
         return output
 
     def own_value(self, section: str, name: str, key: str) -> pulumi.Output[Any]:
-        """One value of the host or hook of this name, which waits for no other argument. It may be as it was given."""
+        """Returns one setting of the host or hook with this name, as an Output that waits for no other argument.
+
+        A value that was given as an Output is returned without validation.
+        """
         index, part = next((i, part) for i, part in enumerate(getattr(self._known, section)) if part.name == name)
         try:
             value = getattr(part, key)
@@ -102,7 +108,7 @@ class Blueprint:
         return self._secret_if(value, lambda paths: (section, index, key) in paths)
 
     def as_secret_as(self, value: pulumi.Output[Any], setting: str) -> pulumi.Output[Any]:
-        """The value, which is secret exactly if this setting is, whatever else it waited for."""
+        """Makes `value` secret exactly if this setting is, whatever other Outputs it came from."""
         return self._secret_if(pulumi.Output.unsecret(value), lambda paths: overlaps(paths, setting))
 
     def _secret_if(self, value: object, condition: Callable[[Sequence[KeyPath]], bool]) -> pulumi.Output[Any]:
@@ -111,11 +117,11 @@ class Blueprint:
     def _options(
         self, token: str, parent: pulumi.Resource, depends_on: Sequence[pulumi.Resource]
     ) -> pulumi.ResourceOptions:
-        # The others are never protected, not even by a parent: a host must be free to leave the list.
+        # Resources outside _PROTECTED are never protected, not even by a parent: a host must be free to leave the list.
         options = pulumi.ResourceOptions(parent=parent, depends_on=depends_on, protect=False)
         if token in _PROTECTED:
             options.protect = (self.outline.protect or None) if self.opts.protect is None else self.opts.protect
-        # Older engines don't hand these down, and the Claim's Delete is the teardown.
+        # Older engines don't pass these options on to children, and deleting the Claim tears the cluster down.
         options.retain_on_delete, options.deleted_with = self.opts.retain_on_delete, self.opts.deleted_with
         return options
 
@@ -129,7 +135,10 @@ class Declared(pulumi.CustomResource):
 
 @contextmanager
 def no_call_stack() -> Iterator[None]:
-    """The SDK notes who declared a resource, and newer engines print those twenty frames under each of its errors."""
+    """Keeps the call stack out of the resources that are declared in this block.
+
+    The SDK records where each was declared, and newer engines print those twenty frames under each of its errors.
+    """
     limit = getattr(sys, "tracebacklimit", None)
     sys.tracebacklimit = 1
     try:
@@ -160,7 +169,7 @@ async def _secret_paths(given: object, path: KeyPath = ()) -> list[KeyPath]:
 
 
 def _with_outputs(value: Any) -> Any:
-    """A copy in which all that is pending is an Output, which unlike a coroutine can be read twice."""
+    """Copies `value` with each awaitable made an Output, which unlike a coroutine can be read twice."""
     if isinstance(value, Mapping):
         return {key: _with_outputs(inner) for key, inner in value.items()}
     if isinstance(value, list | tuple):
@@ -176,7 +185,7 @@ def _is_pending(value: object) -> bool:
 
 @contextmanager
 def _explained(component: pulumi.Resource) -> Iterator[None]:
-    """Pulumi shows a RunError without a traceback."""
+    """Turns a SlipwayError into a RunError, which Pulumi shows without a traceback."""
     try:
         yield
     except SlipwayError as error:

@@ -25,7 +25,10 @@ D = TypeVar("D", bound=Document)
 
 @dataclass(frozen=True)
 class Blind:
-    """We could not look, which never means that something is absent. `down`: it did not answer at all."""
+    """A host that could not be surveyed, which never means that something is absent from it.
+
+    `down` is true if the host did not answer at all.
+    """
 
     reason: str
     down: bool
@@ -33,7 +36,7 @@ class Blind:
 
 @dataclass(frozen=True)
 class Data:
-    """Whose etcd data a host has, by the ids at the head of its log."""
+    """The cluster and the member that a host's etcd data belongs to, read from the head of its write-ahead log."""
 
     cluster: int
     member: int
@@ -58,7 +61,7 @@ class Facts:
 
     @cached_property
     def newer(self) -> dict[str, str]:
-        """By path, what is said of each of our files that a later release wrote."""
+        """The error message for each of our files that a later release wrote, by path."""
         found = {}
         for path, read in ((layout.MARKER, self.marker), (layout.RECORD, self.record), (layout.KEYRING, self.keyring)):
             try:
@@ -86,7 +89,7 @@ class Facts:
 
     @property
     def unmounted(self) -> str | None:
-        """Why the data folder is thought to be an absent disk, rather than empty."""
+        """Why the data folder seems to be an unmounted disk rather than empty. None if it doesn't."""
         if self.has(layout.DATA) and not self.files.probes.get("data folder"):
             return "it is not a folder, nor a link to one"
         for path in ("/var", "/var/lib", layout.DATA):
@@ -145,7 +148,10 @@ async def observe(host: Host, asked: Query) -> Facts:
 
 
 def _readable(kind: type[D], content: bytes | None) -> D | None:
-    """Reads a document if this release can. Commands that change hosts refuse over `Facts.newer` first."""
+    """Reads a document, or returns None if this release can't.
+
+    Commands that change hosts first refuse if `Facts.newer` lists any.
+    """
     try:
         return kind.load(content)
     except NewerFormat:
@@ -177,7 +183,10 @@ def _log_head(host: HostSettings, folder: str) -> str:
 
 
 def read_log_head(head: bytes) -> Data | None:
-    """Each file of etcd's log opens with a checksum record, and then one with the member's and the cluster's id."""
+    """Decodes the cluster's and the member's id from the start of a file of etcd's write-ahead log.
+
+    Each file opens with a checksum record, and then one with the ids. Both are 0 if they can't be read.
+    """
     if not head:
         return None
     try:
@@ -193,7 +202,7 @@ def read_log_head(head: bytes) -> Data | None:
 
 
 def _fields(message: bytes) -> Iterator[tuple[int, int | bytes]]:
-    """The numbers and byte strings of a protocol buffer."""
+    """Yields each field of a protocol buffer as its number and its value, an integer or bytes."""
     while message:
         tag, message = _varint(message)
         value, message = _varint(message)

@@ -14,7 +14,10 @@ _BUILD = re.compile(rf"{layout.SERVERS}/[a-z-]+-\d[\w.+-]*")
 
 
 def choose(facts: Facts, name: str, wanted: Sequence[File]) -> Ready | None:
-    """`wanted` is the service's definition, and then its own files. `facts` are from before they were written."""
+    """Returns the configuration to roll back to, if there is one.
+
+    `wanted` is the service's definition, and then its own files. `facts` are from before they were written.
+    """
     kept, running = Ready.on_host(facts, name), _running(facts, name, wanted)
     if kept is None:
         return running
@@ -26,7 +29,7 @@ def choose(facts: Facts, name: str, wanted: Sequence[File]) -> Ready | None:
 
 
 def _running(facts: Facts, name: str, wanted: Sequence[File]) -> Ready | None:
-    """What the process started with, if that and its binary are still on the disk."""
+    """The configuration that the running process started with, if it and the binary are still on the disk."""
     state = facts.service(name)
     read = [file for file in wanted if file.path in state.started_with]
     contents = {file.path: facts.files.content(file.path) for file in read}
@@ -46,5 +49,5 @@ def _content(ready: Ready, path: str) -> bytes:
 
 
 def _changed(facts: Facts, path: str) -> Decimal:
-    """The file's ctime, which ends its stamp. No copy can set it."""
+    """Returns the file's ctime, which is the end of its stamp. Unlike the mtime, a copy can't preserve it."""
     return Decimal(".".join(facts.files.entries[path].stamp.split(".")[-2:]))

@@ -17,7 +17,7 @@ def arguments(settings: Settings, host: HostSettings, ours: Flags, theirs: Flags
 
 
 def placed(settings: Settings, host: HostSettings, value: str) -> str:
-    """Under a `root`, a path that an operator gives is a path of that host."""
+    """Puts the host's `root`, if it has one, before an operator's value that is a path on the host."""
     paths = {path for file in settings.files for path in (file.path, parent(file.path))} - {"/"}
     is_path = value in paths or (value.startswith(_HOST_FOLDERS) and not value.startswith(host.root or "/"))
     return rooted(host, value) if is_path else value
@@ -28,7 +28,7 @@ def values(value: str | Sequence[str] | None) -> Sequence[str]:
 
 
 def named_paths(flags: Flags, paths: Iterable[str]) -> list[str]:
-    """The paths that these flags name, or whose folder they do."""
+    """Returns those of `paths` that the flags name, directly or by their folder."""
     texts = [text for value in flags.values() for text in values(value)]
     return [path for path in paths if any(path in text or text.rstrip("/") == parent(path) for text in texts)]
 

@@ -46,7 +46,10 @@ class Fleet:
         return Host(host, self._transports[key])
 
     def look(self, host: HostSettings, settings: Settings, current: bool) -> Awaitable[Facts | Blind]:
-        """Begins at once. Unless `current`, an earlier look will do even if the host has changed since."""
+        """Starts a survey of the host, or reuses the last one.
+
+        Unless `current` is set, the last one is reused even if the host has changed since.
+        """
         key = _key(host, settings)
         if key not in self._looks or (current and key in self._outdated):
             self._outdated.discard(key)
@@ -54,7 +57,10 @@ class Fleet:
         return asyncio.shield(self._looks[key])
 
     def changed(self, host: HostSettings, settings: Settings) -> None:
-        """A host that was found down stays so for this run: asking again would cost a time-out at every step."""
+        """Marks the host's facts as outdated.
+
+        A host that could not be surveyed stays so for this run: asking again would cost a time-out at every step.
+        """
         key = _key(host, settings)
         look = self._looks.get(key)
         if look and not (look.done() and isinstance(look.result(), Blind)):
@@ -81,7 +87,7 @@ class Fleet:
 
 
 def _key(host: HostSettings, settings: Settings) -> Hashable:
-    """All that a survey depends on. Names and roles are not part of it."""
+    """The cache key of a survey: all that it depends on, which excludes the host's name and roles."""
     paths = tuple(file.path for file in settings.files)
     login = (host.connection, host.ssh, settings.ssh)
     return host.address, host.root, login, host.runtime or settings.runtime, paths, settings.clients

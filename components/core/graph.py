@@ -1,4 +1,4 @@
-"""The resources of a cluster, and their order. The program declares this graph, and the provider holds runs to it."""
+"""The resources of a cluster, and their order. The program declares this graph, and the provider enforces it."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -32,7 +32,7 @@ AFTER: dict[str, tuple[str, ...]] = {
     QUORUM: (SERVERS, HOST_CERTIFICATES),
     SNAPSHOT: (QUORUM,),
     MEMBER: (SNAPSHOT,),
-    # It must know the new masters before the old ones restart.
+    # The balancer must know the new masters before the old ones restart.
     BALANCER: (HOST_CERTIFICATES,),
     MASTER: (MEMBER, BALANCER),
     OBJECTS: (MASTER,),
@@ -66,7 +66,7 @@ POOL_ABOVE = 10
 
 @dataclass(frozen=True)
 class Node:
-    """A resource: of the host with this name, or of the whole cluster."""
+    """One resource in the graph. It belongs to the named host or, with no host, to the whole cluster."""
 
     token: str
     host: str | None = None
@@ -100,5 +100,5 @@ def before(token: str) -> set[str]:
 
 
 def in_order(tokens: Iterable[str]) -> list[str]:
-    """These types, each after all that it waits for."""
+    """Sorts resource types so that each comes after all that it waits for."""
     return sorted(tokens, key=lambda token: (len(before(token)), token))

@@ -18,9 +18,9 @@ KINDS: tuple[Kind, ...] = ("authority", "serviceAccount", "encryption")
 
 
 class Key(Part):
-    """One generation of one kind.
+    """One generation of one kind of key.
 
-    Generation 0 is never switched to: it is a withdrawn key, or an encryption key from another cluster's backup.
+    Generation 0 never becomes active: it marks a withdrawn key, or an encryption key from another cluster's backup.
     """
 
     kind: Kind
@@ -29,7 +29,7 @@ class Key(Part):
 
     @property
     def expires(self) -> datetime:
-        """When the first of an authority key's certificates does."""
+        """When the first of this key's CA certificates expires. Only an `authority` key has any."""
         return datetime.fromisoformat(self.material["expires"])
 
     @cached_property
@@ -38,7 +38,7 @@ class Key(Part):
 
     @property
     def is_whole(self) -> bool:
-        from .material import is_whole  # It loads cryptography, which is slow.
+        from .material import is_whole  # Imported late: cryptography is slow to load.
 
         return self.generation >= 0 and is_whole(self.kind, self.material)
 
@@ -49,7 +49,7 @@ class Keyring(Document):
 
     @classmethod
     def load(cls, text: bytes | str | None) -> Self | None:
-        """Leaves out each key whose material is damaged. None if that leaves none."""
+        """Reads a keyring, without the keys whose material is damaged. Returns None if no key is left."""
         found = super().load(text)
         whole = tuple(key for key in found.keys if key.is_whole) if found else ()
         return found.model_copy(update={"keys": whole}) if found and whole else None
@@ -61,7 +61,7 @@ class Keyring(Document):
         return not (found and found.cluster == kept.cluster and all(kept.get(key.id) for key in found.keys))
 
     def withdrawing(self, ids: Collection[str]) -> Self:
-        """These keys stay, since one may be a last copy, but no generation is theirs any more."""
+        """Returns the keyring with these keys moved to generation 0. They stay, since one may be a last copy."""
         keys = [key.model_copy(update={"generation": 0}) if key.id in ids else key for key in self.keys]
         return self.model_copy(update={"keys": ()}).union(keys)
 
@@ -99,7 +99,10 @@ class Identity(Document):
         return identity
 
     def adopting(self, cluster: str | None) -> "Identity":
-        """Another cluster's keys are yet to be taken from its masters."""
+        """Returns the identity for adopting `cluster`.
+
+        If that is another cluster than the state's, the keyring is empty until its keys are read from the masters.
+        """
         if cluster and cluster != self.keyring.cluster:
             return Identity(owner=self.owner, keyring=Keyring(cluster=cluster))
         return self

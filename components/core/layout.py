@@ -12,7 +12,7 @@ SERVERS = "/opt/slipway"
 BALANCER = "/etc/slipway"
 
 DATA = "/var/lib/etcd"
-# These two are inside the data folder, which may be a disk of its own, so that a rename reaches them.
+# These two folders are inside the data folder, which may be a disk of its own, so that a rename reaches them.
 DATA_ASIDE = f"{DATA}/.slipway-aside"
 DATA_STAGED = f"{DATA}/.slipway-restore"
 
@@ -37,9 +37,9 @@ KUBELET = "kubelet"
 HAPROXY = "slipway-haproxy"
 KEEPALIVED = "slipway-keepalived"
 
-# In the order in which they are stopped.
+# Each role's services, in the order in which they are stopped.
 SERVICES: dict[Role, tuple[str, ...]] = {
-    # Which other services a worker has depends on the settings; its slice looks after them.
+    # A worker's other services depend on the settings; workers/ manages them.
     "worker": (KUBELET,),
     "balancer": (KEEPALIVED, HAPROXY),
     "master": (SCHEDULER, CONTROLLER_MANAGER, API_SERVER),

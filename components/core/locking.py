@@ -23,12 +23,12 @@ class LockLapsed(Unreachable):
 
 @dataclass
 class ClusterLock:
-    # By address.
+    # The lock on each host, by address.
     held: dict[str, Lock] = field(default_factory=dict)
     taken: bool = False
-    # How often it has lapsed in this run.
+    # How many times the lock has lapsed in this run.
     lapses: int = 0
-    # etcd's voters, as far as it told of them. None for a restore or a destroy, which do without a majority.
+    # The voters that etcd reported. None for a restore or a destroy, which need no majority.
     voters: Collection[str] | None = None
     _serial: int = 0
     # Once the lock is refused, it stays so for the rest of the run.
@@ -71,7 +71,7 @@ class ClusterLock:
         wanted = [host for host in hosts if host.address in lost or host.address not in self.held]
         locks: dict[str, Lock] = {}
         try:
-            # One first, so that two runs that begin together don't each get some.
+            # Lock one host first, so that two runs that begin together don't each get some of the hosts.
             for group in (wanted[:1], wanted[1:]):
                 results = await asyncio.gather(*(_lock(site, host) for host in group), return_exceptions=True)
                 locks |= {h.address: one for h, one in zip(group, results, strict=True) if isinstance(one, Lock)}
@@ -84,7 +84,10 @@ class ClusterLock:
             site.changed(view.record.roster)
 
     def _check_undisturbed(self, view: View) -> None:
-        """This run was judged safe on the record as it stood, so it can't go on from another run's."""
+        """Refuses if another run changed the record while the lock was lost.
+
+        This run's safety checks were made on the earlier record.
+        """
         known = max(self._serial, view.saved.serial if view.saved else 0)
         newest = view.newest_copy
         if (newest and newest.serial > known) or (self.voters is not None and self._serial and not newest):
@@ -113,7 +116,10 @@ async def _lock(site: "Site", host: HostSettings) -> Lock | None:
 
 
 def _check_majority(view: View, voters: Collection[str], locked: Collection[str]) -> None:
-    """Two runs that each hold most of etcd's hosts have one in common. Either list of voters may lag behind a join."""
+    """Refuses unless most of etcd's hosts are locked, since any two such majorities share a host.
+
+    A majority of any list of members will do, as etcd's list or the record's may lag behind a join.
+    """
     hosts = view.enrolled("etcd")
     for members in (voters, view.record.voters, [host.address for host in hosts]):
         if 2 * sum(address in locked for address in members) > len(members):

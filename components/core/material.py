@@ -19,7 +19,7 @@ _DAMAGE = (ValueError, KeyError, TypeError, UnsupportedAlgorithm, x509.InvalidVe
 
 @lru_cache(maxsize=512)
 def certificates(text: bytes | str | None) -> Sequence[x509.Certificate]:
-    """Empty if the text holds none."""
+    """Parses PEM certificates. The result is empty if the text holds none that can be read."""
     try:
         return x509.load_pem_x509_certificates(text.encode() if isinstance(text, str) else text or b"")
     except (ValueError, x509.InvalidVersion):
@@ -67,7 +67,7 @@ def _is_pair(chain_text: str, key_text: str) -> bool:
 
 def _whole_chain(text: str) -> Sequence[x509.Certificate]:
     chain = certificates(text)
-    for certificate in chain:  # These parts are parsed on first use.
+    for certificate in chain:  # cryptography parses these parts only on first use.
         _ = certificate.extensions, certificate.subject, certificate.issuer, certificate.public_key()
     return chain if len(chain) == text.count("-----BEGIN") == text.count("-----END") else []
 

@@ -19,7 +19,10 @@ _WRITERS: tuple[Role, ...] = ("etcd", "master", "worker", "balancer", "client")
 def write(
     host: HostSettings, facts: Facts, wanted: Iterable[File], group: str, causes: Mapping[str, str] | None = None
 ) -> list[Step]:
-    """One step for all the files that are not as wanted, so that a certificate and its key change together."""
+    """Plans to write the files that are not as wanted.
+
+    It is a single step, so that a certificate and its key change together.
+    """
     why = {file: cause for file in wanted if (cause := reason_to_write(file, facts, group))}
     require_clear(host, facts, [file.path for file in why], group)
     if not why:
@@ -33,7 +36,10 @@ def write(
 
 
 def reason_to_write(file: File, facts: Facts, group: str) -> str | None:
-    """A file that is as wanted is still written if its note is not, so that it can be removed one day."""
+    """Why the file must be written, or None.
+
+    A correct file is still written if its entry in the ledger is wrong, so that it can be removed one day.
+    """
     found = facts.files
     if cause := files.differs(file, found):
         return cause
@@ -41,7 +47,7 @@ def reason_to_write(file: File, facts: Facts, group: str) -> str | None:
         return None
     if found.ledger.notes(file.path):
         return "its note in the ledger is damaged or stale"
-    # Someone else's copy of the very same client is left as theirs.
+    # An identical client binary that someone else installed stays theirs.
     theirs = not isinstance(file.content, bytes) and places.tenure(group, file.path) is places.Tenure.SHARED
     return None if theirs else "not in the ledger"
 

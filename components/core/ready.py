@@ -38,7 +38,11 @@ class Ready(Document):
 
     @classmethod
     def on_host(cls, facts: Facts, name: str) -> "Ready | None":
-        """None unless it is fit to roll back to: whole, about this service alone, and with its program still there."""
+        """Reads the host's last ready configuration of a service.
+
+        Returns None unless it is fit to roll back to: undamaged, about this service alone, and with its binary still
+        there.
+        """
         ready = _load(facts, name)
         if ready is None:
             return None
@@ -60,7 +64,10 @@ class Ready(Document):
 
 
 def _load(facts: Facts, name: str) -> Ready | None:
-    """A newer release's file is no reason to stop: the next configuration that becomes ready replaces it."""
+    """Reads the service's file, or returns None.
+
+    A newer release's file is no reason to stop: the next configuration that becomes ready replaces it.
+    """
     try:
         ready = Ready.load(facts.files.content(ready_path(name)))
         if ready and (ready.version or name in layout.PORTS):
@@ -81,7 +88,10 @@ def _is_definition(facts: Facts, name: str, file: File) -> bool:
 
 
 def _is_read_by(facts: Facts, name: str, path: str) -> bool:
-    """A file that the operator has dropped since is the host's again."""
+    """Whether a rollback of the service may write this path.
+
+    A file that the operator has since dropped from `files` belongs to the host again.
+    """
     if name in (layout.HAPROXY, layout.KEEPALIVED):
         return places.tenure("balancer", path) is not None and name.removeprefix("slipway-") in path
     if name in places.WORKER_SERVICES:
@@ -94,7 +104,7 @@ def ready_path(name: str) -> str:
 
 
 def running_version(facts: Facts, name: str) -> Version | None:
-    """What runs or, if nothing does, what last was ready."""
+    """The version of the service that runs or, if none does, the one that last became ready."""
     ready = _load(facts, name)
     text = facts.service(name).version or (ready and ready.version)
     return Version.parse(text) if text else None

@@ -1,4 +1,4 @@
-"""What the hosts remember, so that any run can go on from any other."""
+"""The cluster's state as it is stored on the hosts, so that any run can resume any other."""
 
 import hashlib
 from typing import Annotated, Any, Self
@@ -16,7 +16,7 @@ _EndpointText = Annotated[str, AfterValidator(lambda text: str(Endpoint.parse(te
 
 
 class Marker(Document):
-    """On every host: whose it is, and at which address it was enrolled."""
+    """The ownership marker on every host: its cluster, its stack, and the address at which it was enrolled."""
 
     cluster: str
     owner: str
@@ -24,17 +24,17 @@ class Marker(Document):
 
 
 class Stance(Part):
-    """Where a kind of key stands in its rotation: which key signs, and which are accepted, oldest first."""
+    """The rotation state of one kind of key: which key signs, and which are accepted, oldest first."""
 
     active: str
     trusted: tuple[str, ...]
     trust_from: int = 1
-    # Some Secrets may still be under another key.
+    # True while some Secrets may still be encrypted with another key.
     unsettled: bool = False
 
 
 class Founding(Part):
-    """How etcd was, or is being, founded: from nothing, or from the snapshot with this digest."""
+    """How etcd was, or is being, bootstrapped: empty, or from the snapshot with this digest."""
 
     token: str
     founders: tuple[str, ...]
@@ -43,7 +43,7 @@ class Founding(Part):
     kubernetes: _VersionText | None = None
     snapshot: str | None = None
     open: bool = True
-    # The id as it was read from the members' data, in a record that had to be rebuilt.
+    # etcd's cluster id as read from the members' data. Only a record that had to be rebuilt has it.
     etcd_id: int | None = None
 
     @property
@@ -60,7 +60,7 @@ def _hash64(data: bytes) -> int:
 
 
 class Record(Document):
-    """On every master and etcd host. The copy with the highest serial counts."""
+    """The cluster's state, copied to every master and etcd host. The copy with the highest serial counts."""
 
     cluster: str
     owner: str
@@ -79,9 +79,10 @@ class Record(Document):
     founding: Founding | None = None
     # etcd's voters at the last change to them, for when no member is there to ask.
     voters: tuple[str, ...] = ()
-    # The etcd clusters from before each restore.
+    # The ids of the etcd clusters from before each restore.
     former_etcd: tuple[int, ...] = ()
-    # By address, the serial of each master's certificate for etcd; it is revoked if the master is removed unreached.
+    # The serial of each master's etcd client certificate, by address. It is revoked if the master is removed while it
+    # can't be reached.
     etcd_clients: dict[str, int] = {}  # noqa: RUF012
     revoked: tuple[int, ...] = ()
     # The addresses of the hosts that runs leave alone, and count as down.

@@ -1,4 +1,4 @@
-"""What every resource of the provider is: a plan, and what it tells the state."""
+"""The base classes of the provider's resources. Each has a plan, and outputs for Pulumi's state."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
@@ -18,14 +18,14 @@ class Resource(ABC):
     late_outputs: ClassVar[tuple[str, ...]] = ()
 
     def __init__(self, site: Site, host: str | None = None, prior: Mapping[str, Any] | None = None) -> None:
-        """`prior` are its outputs in state; None if it is not in state."""
+        """`prior` holds the resource's outputs from Pulumi's state, or is None if the resource is not there yet."""
         self.site = site
         self.host_name = host
         self.prior = prior
 
     @abstractmethod
     async def plan(self) -> list[Step]:
-        """Observes, and gives the facts to a pure function. It changes nothing."""
+        """Returns the steps that are needed, by giving observed facts to a pure function. It changes nothing."""
 
     async def changes(self) -> list[str]:
         return describe(await self.plan())
@@ -37,11 +37,14 @@ class Resource(ABC):
         return {}
 
     async def delete(self) -> None:  # noqa: B027
-        """Only forgets: Delete also runs on a rename, and last of all. Departures and the Claim do the removing."""
+        """Does nothing, so Pulumi only forgets the resource.
+
+        Delete also runs on a rename, and last of all, so Departures and the Claim do the removing.
+        """
 
 
 class HostResource(Resource):
-    """Has nothing to do on a host that is down, which the Endpoint reports."""
+    """A resource of one host. Its plan is empty while the host is down, which the Endpoint reports."""
 
     @property
     def host(self) -> HostSettings:
@@ -56,13 +59,13 @@ class HostResource(Resource):
 
 
 class StateResource(Resource):
-    """Changes no host: its work is its outputs, derived from those in state."""
+    """A resource that changes no host, and only derives new outputs from those in Pulumi's state."""
 
     _derived: tuple[Outputs, list[str]] | None = None
 
     @abstractmethod
     async def derive(self) -> tuple[Outputs, list[str]]:
-        """The outputs, and a line for each change in them."""
+        """Returns the outputs, and a line for each change in them."""
 
     async def _once(self) -> tuple[Outputs, list[str]]:
         self._derived = self._derived or await self.derive()

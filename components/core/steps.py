@@ -36,7 +36,8 @@ class Step:
     turn: Turn | None = None
     # The steps that this one runs side by side.
     parts: tuple["Step", ...] = field(default=(), compare=False, repr=False)
-    # One that only calls an API changes no host. Any other with no host of its own may change all the control plane.
+    # True if the step only calls an API, and so outdates no host's facts. Any other step with no `host` is taken to
+    # change every control-plane host.
     api_only: bool = False
 
     def lines(self) -> list[str]:
@@ -69,7 +70,7 @@ class Step:
             site.changed(self._touched(site))
 
     def _touched(self, site: Site) -> Sequence[HostSettings]:
-        # Parts tell of their own hosts.
+        # Each of the parts marks its own host as changed.
         if self.parts or self.api_only:
             return []
         return [self.host] if self.host else site.settings.with_role("master", "etcd")
@@ -80,12 +81,12 @@ def script(kind: str, host: HostSettings, text: str, commands: str, seconds: flo
 
 
 def in_turn(turn: Turn, steps: Sequence[Step]) -> list[Step]:
-    """From the first of these steps on, the resource has the queue to itself."""
+    """Marks the steps as needing a turn. From the first of them on, the resource has the turn's queue to itself."""
     return [replace(step, turn=turn) for step in steps]
 
 
 def side_by_side(plans: Iterable[Sequence[Step]]) -> list[Step]:
-    """Several hosts' steps as one: each host's in order, and the hosts at once."""
+    """Merges several plans into one step, which runs the plans concurrently and each plan's steps in order."""
     busy = [plan for plan in plans if plan]
     if len(busy) <= 1:
         return [step for plan in busy for step in plan]
@@ -108,7 +109,10 @@ def describe(steps: Sequence[Step]) -> list[str]:
 
 
 async def converge(site: Site, plan: Callable[[], Awaitable[Sequence[Step]]]) -> None:
-    """A failure halts the run before the turn is given up, so that the other hosts stay untouched."""
+    """Plans and performs steps until the plan is empty.
+
+    A failure halts the run before the turn is given up, so that the other hosts stay untouched.
+    """
     tried: Counter[tuple[str, ...]] = Counter()
     async with contextlib.AsyncExitStack() as held:
         try:
@@ -150,16 +154,16 @@ async def _in_order(site: Site, steps: Sequence[Step], lapses: int) -> None:
 
 
 async def _still_locked(site: Site, lapses: int) -> None:
-    """Holds the lock, and gives up a plan that was made before it last lapsed."""
+    """Takes the lock again if need be, and raises if it has lapsed since the plan was made."""
     await site.relock()
     if site.run.lock.lapses != lapses:
         raise LockLapsed("the cluster's lock was lost for a moment, so the plan was given up. Run again.")
 
 
 async def until(seconds: float, obstacle: Callable[[], Awaitable[str | None]]) -> str | None:
-    """Waits for there to be no obstacle. Returns the one that is left at the deadline."""
+    """Polls `obstacle` until it returns None. At the deadline, returns its last reason instead."""
     began = time.monotonic()
     while (found := await obstacle()) and (waited := time.monotonic() - began) < seconds:
-        # Soon at first. What takes long is on a slow host, which each question slows further.
+        # Poll often at first, then less: a long wait means a slow host, which each poll slows further.
         await asyncio.sleep(min(max(0.05, waited**2 / 500), 2))
     return found

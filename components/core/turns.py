@@ -1,17 +1,18 @@
-"""Resources run side by side, and disrupt their services one at a time."""
+"""Queues that let resources, which run concurrently, disrupt their services one at a time."""
 
 import asyncio
 import contextlib
 from collections.abc import AsyncIterator
 from dataclasses import dataclass
 
-# How long one that would go last waits for the engine to start another, and then for the rest.
+# A resource that wants to go last waits up to _LONELY_SECONDS for another to join the queue, and then _GRACE_SECONDS
+# for the engine to start the rest.
 _LONELY_SECONDS, _GRACE_SECONDS = 4.0, 1.0
 
 
 @dataclass(frozen=True)
 class Turn:
-    """`last` lets all others go first, so that etcd's leader hands over only once."""
+    """A place in a queue. `last` lets all others go first, so that etcd's leader hands over only once."""
 
     queue: str
     last: bool = False

@@ -14,12 +14,15 @@ DATA = "the cluster's data"
 
 
 def running(view: View, role: Role, service: str) -> dict[str, Version]:
-    """By host name, what runs or last ran. Where no host can tell, it is what the data has seen, under `DATA`."""
+    """The version of a service that runs or last ran, by host name.
+
+    If no host can tell, the result is the record's version, under the name `DATA`.
+    """
     floor, found = recorded(view, service), {}
     for host in filter(view.is_ours, view.enrolled(role)):
         facts = view.facts(host)
         if version := running_version(facts, service):
-            # What a stopped service last ran is a file's word, and the file may be stale.
+            # A stopped service's version comes from a file, which may be stale.
             stale = floor and not facts.service(service).running and version.minor < floor.minor
             found[host.name] = floor if floor and stale else version
     return found or ({DATA: floor} if floor else {})
@@ -35,7 +38,7 @@ def recorded(view: View, service: str) -> Version | None:
 
 
 def reached(view: View) -> Founding | None:
-    """The record's founding, with the versions that every host has reached by now. No minor version goes back."""
+    """Returns the record's `founding` with the versions that every host has reached. No minor version goes back."""
 
     def now(role: Role, service: str) -> str | None:
         before, oldest = recorded(view, service), min(running(view, role, service).values(), default=None)
@@ -52,7 +55,10 @@ def reached(view: View) -> Founding | None:
 
 
 def wanted_etcd(view: View) -> Version:
-    """A default is chosen at the founding, and from then on is whatever runs."""
+    """The etcd version to run: the one in the settings, or else a default.
+
+    The default is chosen at bootstrap, and from then on is whatever runs.
+    """
     settings, founding = view.settings, view.record.founding
     if settings.etcd:
         return settings.etcd

@@ -36,12 +36,12 @@ class Status:
     learner: bool
     errors: tuple[str, ...]
     applied: int = 0
-    # What is left of `size` after a defragmentation.
+    # The size that the database would have after a defragmentation.
     size_in_use: int = 0
 
     @property
     def alarms(self) -> list[str]:
-        """Of any member, such as NOSPACE."""
+        """The names of the alarms that are raised on any member, such as NOSPACE."""
         return sorted({name for error in self.errors for name in re.findall(r"alarm:\s*(\w+)", error)})
 
 
@@ -101,18 +101,24 @@ class Etcd:
         )
 
     async def members(self) -> tuple[Member, ...]:
-        """As this member knows them, which is current on the leader."""
+        """Lists the members as this member knows them. The leader's list is current."""
         return tuple(
             Member(int(m["ID"]), m.get("name", ""), m["peerURLs"][0], m.get("isLearner", False), "clientURLs" in m)
             for m in (await self.call("cluster/member/list"))["members"]
         )
 
     async def read(self) -> None:
-        """Succeeds only with a quorum, on a voter that has caught up. Unlike /health, an alarm does not fail it."""
+        """Does a linearizable read, which succeeds only with a quorum, on a voter that has caught up.
+
+        Unlike /health, it does not fail under an alarm.
+        """
         await self.call("kv/range", {"key": base64.b64encode(b"health").decode()}, seconds=3)
 
     async def pages(self, prefix: bytes) -> AsyncIterator[list[tuple[bytes, bytes]]]:
-        """The keys with this prefix, and their values. Each page is current, so a compaction can't end the listing."""
+        """Yields the keys with this prefix and their values, a page at a time.
+
+        Each page is read at the newest revision, so a compaction can't end the listing.
+        """
         start, end = prefix, prefix[:-1] + bytes([prefix[-1] + 1])
         while True:
             bounds = {"key": base64.b64encode(start).decode(), "range_end": base64.b64encode(end).decode()}
@@ -138,7 +144,7 @@ class Etcd:
         await self.call("maintenance/transfer-leadership", {"targetID": str(member)})
 
     async def compact(self, revision: int) -> None:
-        """Returns once the history before it is gone from this member."""
+        """Discards the history before this revision, and returns once it is gone from this member."""
         try:
             await self.call("kv/compaction", {"revision": str(revision), "physical": True}, _SLOW_SECONDS)
         except Rejected as error:
@@ -158,7 +164,7 @@ class Etcd:
         )
 
     async def snapshot(self) -> AsyncIterator[bytes]:
-        """The database, and then its SHA-256."""
+        """Streams a snapshot: the database, and then its SHA-256."""
         async for rows in self.client.lines("/v3/maintenance/snapshot", {}):
             try:
                 yield b"".join(

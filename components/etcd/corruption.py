@@ -90,7 +90,10 @@ async def agree(site: Site, view: View, hosts: Sequence[HostSettings]) -> bool:
 
 
 async def _digest(site: Site, view: View, host: HostSettings, revision: int) -> Hashable:
-    """Of the keys and values up to a revision, or 0 for all. Asked as peers ask, since old gateways lack the call."""
+    """Returns a member's hash of its keys and values up to a revision, or of all for 0.
+
+    The request goes to the peer port, since old gateways lack the call.
+    """
     try:
         await (await Etcd.at(site, view, host)).read()
         peer = https.Client(await site.host(host).route(layout.PEER_PORT), host.address, access.context(view, ETCD_CA))

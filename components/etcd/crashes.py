@@ -39,7 +39,10 @@ _OF_THE_HOST = re.compile(
 
 
 def last(log: str) -> str | None:
-    """The crash that ended etcd's last start: a line that says why, and then its stack. None if it logged none."""
+    """Finds the crash that ended etcd's last start: a line that says why, and then its stack.
+
+    None if it logged none.
+    """
     rows = log.rpartition(_START)[2].splitlines()
     found = [number for number, row in enumerate(rows) if _CRASH.search(row)]
     if not found:
@@ -52,7 +55,7 @@ def last(log: str) -> str | None:
 
 
 def damage(crash: str) -> str | None:
-    """The crash's reason, if that is the data. An unknown reason is never taken for damage."""
+    """Returns the crash's reason if damaged data caused it, or else None. An unknown reason never counts as damage."""
     reason, _, stack = crash.partition("\n")
     if _OF_THE_HOST.search(reason):
         return None

@@ -1,4 +1,4 @@
-"""Looks into a member's data folder, and steps on it. None of them deletes data."""
+"""Checks of a member's data folder, and steps that change it. No step deletes data."""
 
 import shlex
 from collections.abc import Mapping
@@ -15,7 +15,10 @@ MEMBER = f"{layout.DATA}/member"
 
 
 async def holds_objects(site: Site, host: HostSettings) -> bool:
-    """Whether an API server has written to this data, under any prefix. Making that namespace is its first act."""
+    """Whether an API server has written to this data, under any prefix.
+
+    The search is for the namespace kube-system, which is the first thing that an API server creates.
+    """
     search = f"grep -rqaF /namespaces/kube-system {quoted(host, MEMBER)} && echo yes || [ $? = 1 ]"
     return bool(await site.host(host).run(search, seconds=600))
 
@@ -29,7 +32,10 @@ async def is_anothers(site: Site, host: HostSettings, member: int) -> bool:
 
 
 def move_aside(host: HostSettings, facts: Facts, why: str) -> list[Step]:
-    """Always a rename: on a disk of its own the data stays on that disk, and the aside folder gets a link to it."""
+    """Plans to move the member's data aside, always by a rename.
+
+    Data on a disk of its own stays on that disk, and the aside folder gets a link to it.
+    """
     if not facts.has(MEMBER):
         return []
     aside = files.new_aside()
@@ -76,7 +82,10 @@ def swap_in_staged(host: HostSettings) -> Step:
 async def allow_first_start(
     site: Site, host: HostSettings, facts: Facts, peers: Mapping[str, str], token: str | None
 ) -> None:
-    """`peers` are names by address. With a token the member founds a cluster; without, it joins one."""
+    """Writes the file that lets etcd start on an empty folder.
+
+    `peers` are member names by address. With a token the member bootstraps a cluster; without, it joins one.
+    """
     variables = {
         "ETCD_INITIAL_CLUSTER": ",".join(
             f"{name}={layout.peer_url(address)}" for address, name in sorted(peers.items())

@@ -1,4 +1,4 @@
-"""Founding etcd, from nothing or from restored data. The intent is recorded first, and any run finishes it."""
+"""Bootstraps etcd, empty or from restored data. The intent is recorded first, so that any run can finish it."""
 
 import asyncio
 from collections.abc import Mapping, Sequence
@@ -28,12 +28,13 @@ _IN_USE = (
     "Bring back a host with a newer record, or go back to a backup with: slipway restore FILE. "
     "To give the cluster up: pulumi destroy, and then pulumi up"
 )
-# A founder asks the others who they are before it answers them, so two that start at once each wait out a second.
+# The delay between the initial members' starts. Each asks the others who they are before it answers them, so two that
+# start at once each wait out a second.
 _APART_SECONDS = 0.1
 
 
 def intend(founding: Founding, **also: Any) -> Step:
-    """`also` are changes to the record that must not be seen without it."""
+    """The step that records a bootstrap before it begins. `also` are changes to make in the same write."""
 
     def change(record: Record) -> Record:
         former = (record.founding.cluster_id,) if record.founding else ()
@@ -46,7 +47,7 @@ def intend(founding: Founding, **also: Any) -> Step:
 
 
 async def signs_of_use(site: Site, view: View) -> list[str]:
-    """What shows that the cluster has been in use, whatever the record says: it may be an old copy."""
+    """Lists the evidence on the hosts that the cluster has been in use, since the record may be an old copy."""
     if view.record.founding and view.record.founding.snapshot:
         return []
     signs = [f"{label(host)} has had an API server" for host in view.visible(view.record.roster) if _served(view, host)]
@@ -63,7 +64,7 @@ def _served(view: View, host: HostSettings) -> bool:
 
 
 def plan(view: View, cluster: Cluster, members: Mapping[HostSettings, Daemon], used: Sequence[str] = ()) -> list[Step]:
-    """`used` are the signs of use. With any, nothing is founded and no data is moved."""
+    """Plans etcd's bootstrap. If `used` lists any sign of use, nothing is bootstrapped and no data is moved."""
     recorded = view.record.founding
     listed = tuple(sorted(host.address for host in view.settings.with_role("etcd")))
     if recorded and cluster.leader and (recorded.snapshot is None or not _unswapped(view, recorded)):
@@ -80,7 +81,7 @@ def plan(view: View, cluster: Cluster, members: Mapping[HostSettings, Daemon], u
         raise Refusal(
             [f"A restore onto {', '.join(recorded.founders)} is open, and other hosts are listed. {FINISH_RESTORE}"]
         )
-    # Nothing has used a founding with other founders, so it can be dropped.
+    # An unfinished bootstrap with other members was never used, so it can be dropped.
     founding = recorded if recorded and recorded.founders == listed else _fresh(view, listed)
     steps = [
         *_stop_the_old(view, founding),
@@ -90,7 +91,7 @@ def plan(view: View, cluster: Cluster, members: Mapping[HostSettings, Daemon], u
     ]
     if founding is recorded:
         return steps
-    # Nothing can have happened to a founding that begins here, so it is closed without another look.
+    # Nothing can have happened to a bootstrap that begins in this plan, so it is closed without another look.
     settled = ([data.forbid_first_start(host), *daemon.settle(awaited=True)] for host, daemon in members.items())
     return [intend(founding), *steps, *side_by_side(settled), _close(view)]
 
@@ -117,7 +118,10 @@ def _settle(cluster: Cluster, daemon: Daemon) -> list[Step]:
 
 
 def _close(view: View) -> Step:
-    """The masters' certificates are noted with it, before any is used."""
+    """The step that records the bootstrap as finished.
+
+    The same write notes the serials of the masters' etcd client certificates, before any is used.
+    """
 
     def change(record: Record) -> Record:
         closed = record.founding and record.founding.model_copy(update={"open": False})
@@ -140,7 +144,7 @@ def _unswapped(view: View, founding: Founding) -> bool:
 
 
 def _stop_the_old(view: View, founding: Founding) -> list[Step]:
-    """Everything stops before any data changes, so there are never two clusters."""
+    """Plans to stop the masters and any earlier etcd before data changes, so that there are never two clusters."""
     ours = [host for host in view.record.roster if view.is_ours(host)]
     old = [host for host in ours if not _is_founded(view, founding, host)]
     masters = (
@@ -180,7 +184,10 @@ def _launch(view: View, founding: Founding, daemon: Daemon, place: int) -> list[
 
 
 def wait_for(started: Sequence[Daemon]) -> Step:
-    """A member exits at once if etcd has dropped it, or its data is damaged. The next plan has it join anew."""
+    """The step that waits until these members serve.
+
+    A member exits at once if etcd has dropped it or its data is damaged; the next plan then has it join anew.
+    """
 
     async def one(site: Site, daemon: Daemon) -> None:
         if not (obstacle := await daemon.obstacle(site, daemon.seconds, with_others=True)):

@@ -31,7 +31,7 @@ def plan(view: View, cluster: Cluster, daemon: Daemon) -> list[Step]:
         return in_turn(Turn("etcd", last=True), [evict, *files, *_join(view, cluster, daemon)])
     joining = [change.seat for change in seats.changes(view, cluster) if change.verb == "join"]
     if any(seat.address == host.address for seat in joining) or not seats.has_current_data(view, host):
-        # One that is a learner already holds the only place for one.
+        # etcd allows one learner at a time, so a member that is already one goes first.
         waits = any(seat.standing != "none" and seat.address != host.address for seat in joining)
         return in_turn(Turn("etcd", last=waits), [*files, *_join(view, cluster, daemon)])
     if not daemon.running and not (cluster.leader and facts.service(layout.ETCD).looping):

@@ -1,4 +1,4 @@
-"""The rules of membership. Pure: from how the members stand, the changes that keep a quorum, or a refusal."""
+"""The rules of etcd membership. Pure: from the members' states, the changes that keep a quorum, or a refusal."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -17,7 +17,7 @@ RESTORE = "Bring them back or, if they are lost for good, list the hosts to go o
 
 
 def recovery(name: str) -> str:
-    """The way out for a member with damaged data and no quorum beside it."""
+    """The advice for a member that has damaged data and no quorum to rebuild it from."""
     return (
         "If other members are only down, bring them back. Otherwise go back to a backup with: slipway restore FILE. "
         f"With no recent one, first copy this member's database, which may be whole: "
@@ -34,7 +34,7 @@ class Seat:
     listed: bool
     standing: Standing
     condition: Condition
-    # Its host has a log whose head can't be read.
+    # True if the host has a write-ahead log whose head can't be read.
     unreadable: bool = False
 
     @property
@@ -57,12 +57,15 @@ def quorum(voters: int) -> int:
 
 
 def adds_past_a_dead_member(version: Version) -> bool:
-    """Older releases refuse a new member unless every voter is connected."""
+    """Whether this etcd adds a member while a voter is down. Older releases need every voter connected."""
     return version >= Version(3, 6, 11) or Version(3, 5, 30) <= version < Version(3, 6, 0)
 
 
 def changes(seats: Sequence[Seat], lenient: bool) -> list[Change]:
-    """In order: the dead leave, the new join one by one, and then the living that are no longer listed leave."""
+    """Lists the membership changes in a safe order, or refuses.
+
+    Dead members leave first, new ones join one by one, and then live members that are no longer listed leave.
+    """
     voters = [seat for seat in seats if seat.standing == "voter"]
     if _alive(voters) < quorum(len(voters)):
         damaged = [seat.name for seat in voters if seat.unreadable and not seat.alive]
@@ -71,7 +74,7 @@ def changes(seats: Sequence[Seat], lenient: bool) -> list[Change]:
     evicted = [seat for seat in seats if _must_go(seat)]
     voters = [seat for seat in voters if seat not in evicted]
     staying = [replace(seat, standing="none") if seat in evicted else seat for seat in seats if seat.listed]
-    # A learner that is under way has the only place for one.
+    # etcd allows one learner at a time, so an existing learner joins first.
     joining = sorted((seat for seat in staying if seat.standing != "voter"), key=lambda seat: seat.standing == "none")
     reachable = [seat for seat in joining if seat.condition != "down"]
     absent = [seat for seat in joining if seat not in reachable]
@@ -91,7 +94,7 @@ def changes(seats: Sequence[Seat], lenient: bool) -> list[Change]:
 
 
 def _must_go(seat: Seat) -> bool:
-    """A listed host that can't be reached never must: it may well come back."""
+    """Whether a member must be evicted. A listed host that can't be reached is kept, since it may come back."""
     if seat.standing == "none":
         return False
     if seat.listed:
@@ -114,7 +117,10 @@ def _check_join(seat: Seat, voters: Sequence[Seat], absent: Sequence[Seat], leni
 
 
 def check_restart(seats: Sequence[Seat], address: str) -> None:
-    """With one or two members no restart keeps a quorum, so one is allowed whenever all are there to resume it."""
+    """Refuses a restart that would lose the quorum.
+
+    With one or two members every restart loses it, so one is allowed as long as all members are there to resume it.
+    """
     voters = [seat for seat in seats if seat.standing == "voter"]
     seat = next((seat for seat in voters if seat.address == address and seat.condition == "up"), None)
     needed = len(voters) if len(voters) <= 2 else quorum(len(voters)) + 1
@@ -124,7 +130,7 @@ def check_restart(seats: Sequence[Seat], address: str) -> None:
 
 
 def check_rebuild(seats: Sequence[Seat], address: str, lenient: bool) -> None:
-    """A member with damaged data is evicted only if the rest keep a quorum, and it can then join again."""
+    """Refuses to evict a member with damaged data unless the rest keep a quorum and it can then join again."""
     seat = next(seat for seat in seats if seat.address == address)
     rest = [other for other in seats if other.standing == "voter" and other is not seat and not _must_go(other)]
     if _alive(rest) < quorum(len(rest)):

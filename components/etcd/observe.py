@@ -1,4 +1,4 @@
-"""What etcd says of itself."""
+"""Asks etcd for its members and their status."""
 
 import asyncio
 from collections.abc import Mapping
@@ -14,7 +14,11 @@ from .api import Etcd, Member, Status
 
 @dataclass(frozen=True)
 class Cluster:
-    """By address, the members that answer and why others that run do not. `members` is None if nobody told."""
+    """etcd as it reports itself.
+
+    `statuses` has the members that answer, and `silent` says why other running ones don't, both by address. `members`
+    is None if no member gave the list.
+    """
 
     statuses: Mapping[str, Status] = field(default_factory=dict)
     silent: Mapping[str, str] = field(default_factory=dict)
@@ -30,20 +34,20 @@ class Cluster:
         return sorted({alarm for status in self.statuses.values() for alarm in status.alarms})
 
     def member(self, host: HostSettings) -> Member | None:
-        """By peer URL: one that never started has no name."""
+        """Finds the host's member by its peer URL, since a member that never started has no name."""
         return next((member for member in self.members or () if member.address == host.address), None)
 
     def is_up(self, address: str) -> bool:
         return address in self.statuses and self.statuses[address].leader != 0
 
     def voters(self) -> list[str]:
-        """Those that answer, the leader first."""
+        """The addresses of the voters that answer, the leader first."""
         answering = (address for address, status in self.statuses.items() if not status.learner)
         return sorted(answering, key=lambda a: (self.statuses[a].leader != self.statuses[a].member, not self.is_up(a)))
 
 
 async def observe(site: Site) -> tuple[View, Cluster]:
-    """Shared by all who ask until something changes."""
+    """Surveys etcd's hosts and asks etcd for its state. The result is cached until something changes."""
 
     async def look() -> tuple[View, Cluster]:
         view = await site.view(*(await site.known()).enrolled("etcd"))

@@ -1,4 +1,4 @@
-"""The resource for what etcd's members can only do together: be founded, start, and be rid of the dead."""
+"""The resource for what involves all of etcd's members: bootstrap, starting together, and evicting the dead."""
 
 from collections.abc import Collection, Mapping
 
@@ -39,7 +39,7 @@ class Quorum(Resource):
 
 
 async def _copies(site: Site, view: View) -> list[HostSettings]:
-    """The hosts with a copy of another host's data. Such a one would vote in the other's name."""
+    """Finds the hosts that have a copy of another host's data. Such a host would vote in the other's name."""
     found = {host: view.facts(host).data for host in view.enrolled("etcd") if seats.has_current_data(view, host)}
     twins = {host: ids for host, ids in found.items() if ids and list(found.values()).count(ids) > 1}
     return [host for host, ids in twins.items() if await data.is_anothers(site, host, ids.member)]
@@ -62,7 +62,10 @@ def plan(
 
 
 def _start_all(view: View, members: Mapping[HostSettings, Daemon], copies: Collection[HostSettings]) -> list[Step]:
-    """Without a quorum there is nothing to protect, and no member can be ready before the others are."""
+    """Plans to start every member with sound data at once.
+
+    Without a quorum there is nothing to protect, and no member can be ready before the others are.
+    """
     sound = {
         host.address for host in view.enrolled("etcd") if seats.has_current_data(view, host) and host not in copies
     }
@@ -78,7 +81,10 @@ def _start_all(view: View, members: Mapping[HostSettings, Daemon], copies: Colle
 
 
 def _check_enough_is_left(view: View, copies: Collection[HostSettings]) -> None:
-    """With no member to ask for the list, by the hosts that were members when a run last ended."""
+    """Refuses if too few hosts have data to form a quorum.
+
+    No member answers, so the count is against the voters in the record.
+    """
     hosts = {host.address: host for host in view.enrolled("etcd")}
     holders = [host for host in hosts.values() if seats.has_current_data(view, host) and host not in copies]
     damaged = [host for host in hosts.values() if seats.is_unreadable(view, host)]

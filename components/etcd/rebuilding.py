@@ -22,7 +22,10 @@ _LOG_LINES = 5000
 
 
 def wait(daemon: Daemon) -> list[Step]:
-    """Waits for the member to be ready, or evicts it. So no later step of the same plan may count on it."""
+    """Plans to wait for the member, and to evict it if it exits on damaged data.
+
+    No later step of the same plan may therefore count on the member.
+    """
 
     def watching(step: Step) -> Step:
         async def action(site: Site) -> None:
@@ -38,7 +41,10 @@ def wait(daemon: Daemon) -> list[Step]:
 
 
 def revive(daemon: Daemon, obstacle: str) -> list[Step]:
-    """For a member that does not serve. Between two crashes, systemd shows one as running."""
+    """Plans to restart a member that does not serve, or to evict it if its data is damaged.
+
+    Between two crashes, systemd shows a member as running.
+    """
 
     def watching(step: Step) -> Step:
         async def action(site: Site) -> None:
@@ -54,7 +60,10 @@ def revive(daemon: Daemon, obstacle: str) -> list[Step]:
 
 
 async def evict_if_damaged(site: Site, daemon: Daemon) -> bool:
-    """For a member that was just seen to exit. False if its data is not the cause; it fails if no quorum is left."""
+    """Evicts a member that was just seen to exit, if damaged data is the cause.
+
+    Returns False if it is not, and raises if the other members are no healthy quorum.
+    """
     host = daemon.host
     damage = await _damage(site, daemon)
     if damage is None:
@@ -81,7 +90,7 @@ async def _damage(site: Site, daemon: Daemon) -> str | None:
         crash = crashes.last(log.decode(errors="replace"))
         return None if crash else "it has logged no crash"
 
-    # systemd may have started it again already. Under a `root`, nothing does.
+    # systemd may have restarted etcd already, so wait for the next crash. Under a `root`, nothing restarts it.
     await until(0 if host.root else _LOG_SECONDS, obstacle)
     return crash and crashes.damage(crash)
 

@@ -18,14 +18,15 @@ from .observe import Cluster, api, ask
 _SECONDS = 60
 _SYNC_SECONDS = 900
 
-# Does its part if there is any left, given a fresh look and a voter's API.
+# One try at a change, given the current state and a voter's API. It does nothing if the change is already made.
 Attempt = Callable[[Site, View, Cluster, Etcd], Awaitable[None]]
 
 
 def _retried(attempt: Attempt, seconds: float = _SECONDS, avoid: str | None = None, judges: bool = True) -> Action:
-    """etcd refuses any change for 5 s after a member connects, and a promotion until the learner is in sync.
+    """Makes an action that repeats `attempt` until etcd accepts it.
 
-    etcd is asked anew each time. The hosts are looked at again only for an attempt that `judges` by their data.
+    etcd refuses any change for 5 s after a member connects, and a promotion until the learner is in sync. etcd is asked
+    anew for each try. The hosts are surveyed again first only with `judges`, for an attempt that decides by their data.
     """
 
     async def action(site: Site) -> None:
@@ -50,7 +51,7 @@ def _retried(attempt: Attempt, seconds: float = _SECONDS, avoid: str | None = No
 
 
 def _next(view: View, cluster: Cluster, verb: Verb, address: str) -> bool:
-    """Whether the rules still call for this change. It must not overtake one of an earlier sort."""
+    """Whether the rules still call for this change. Refuses if a change of an earlier sort is still due."""
     due = seats.changes(view, cluster)
     if not any(change.verb == verb and change.seat.address == address for change in due):
         return False
@@ -73,7 +74,7 @@ def remove(verb: Verb, seat: Seat, host: HostSettings | None) -> Step:
 
 
 def evict_damaged(host: HostSettings, why: str) -> Step:
-    """Goes ahead only once enough other members, to be a quorum without it, have each served a read."""
+    """The step that evicts a member with damaged data, once a quorum of the other members has each served a read."""
 
     async def attempt(site: Site, view: View, cluster: Cluster, etcd: Etcd) -> None:
         if cluster.member(host) is None:
@@ -92,14 +93,18 @@ def evict_damaged(host: HostSettings, why: str) -> Step:
 
 
 async def _remove(site: Site, view: View, cluster: Cluster, etcd: Etcd, address: str) -> None:
-    # First, since too short a list only delays a refusal, while too long a one would cause it.
+    # Update the record first: a list of voters that is too short only delays a refusal for lost quorum, while one that
+    # is too long could cause a false one.
     if address in view.record.voters:
         await site.save(lambda record: record.but(voters=tuple(a for a in record.voters if a != address)))
     await etcd.remove(next(member.id for member in cluster.members or () if member.address == address))
 
 
 def confirm_outsider(host: HostSettings) -> Step:
-    """Comes before the host's etcd is stopped or its data is moved, since that could be the only live copy."""
+    """The step that checks that the host is no voter, and that etcd has a quorum without it.
+
+    It comes before the host's etcd is stopped or its data is moved, since that could be the only live copy.
+    """
 
     async def attempt(site: Site, view: View, cluster: Cluster, etcd: Etcd) -> None:
         member = cluster.member(host)
@@ -132,7 +137,7 @@ def promote(host: HostSettings) -> Step:
     async def attempt(site: Site, view: View, cluster: Cluster, etcd: Etcd) -> None:
         member = cluster.member(host)
         if member and member.learner:
-            # Old releases would promote one that is down, and so lose their quorum.
+            # Old releases would promote a learner that is down, and so lose their quorum.
             if not cluster.is_up(host.address):
                 raise SlipwayError(f"it no longer answers: {cluster.silent.get(host.address, 'it has stopped')}")
             await etcd.promote(member.id)
@@ -148,7 +153,7 @@ def prepare_restart(host: HostSettings) -> Step:
         for seat in others:
             if seat.condition == "up":
                 await (await api(site, view, seat.address)).read()
-        # By now, one that is not up can't be counted on to start.
+        # By now, a member that is not up can't be counted on to start.
         now = [replace(seat, condition="down") if seat.condition == "stopped" else seat for seat in found]
         membership.check_restart(now, host.address)
         await _hand_over(site, view, cluster, host.address)

@@ -1,4 +1,4 @@
-"""From what was seen to the terms of the membership rules. Pure."""
+"""Translates what was observed into the `Seat`s that the membership rules take. Pure."""
 
 from ..config import HostSettings
 from ..core import layout, versions
@@ -67,12 +67,12 @@ def _condition(
         return "empty"
     if cluster.is_up(host.address):
         return "up"
-    # One that is leaving anyway is started only if the others need it for a quorum.
+    # A stopped member that is leaving anyway is started only if the others need it for a quorum.
     return "stopped" if listed or cluster.leader is None else "down"
 
 
 def changes(view: View, cluster: Cluster) -> list[Change]:
-    """None can be known while no member answers."""
+    """Lists the membership changes that are due. The list is empty while no member answers."""
     if cluster.members is None:
         return []
     return membership.changes(seats(view, cluster), _is_lenient(view, cluster))

@@ -22,10 +22,13 @@ _READY_SECONDS = 120
 
 
 async def daemon(site: Site, view: View, host: HostSettings, as_installed: bool = False) -> Daemon:
-    """`as_installed` keeps the version that the host last ran, so that starting a member begins no upgrade."""
+    """Describes the host's etcd service.
+
+    `as_installed` keeps the version that the host last ran, so that starting a member begins no upgrade.
+    """
     facts, version = view.facts(host), versions.wanted_etcd(view)
     binary = (await servers.of(site, view, host))[layout.ETCD].path
-    # It may have run the new version already, and then can't go back.
+    # A member that is defined with the new binary may have run it already, and then can't go back.
     begun = binary.encode() in (facts.files.content(manager(host).definition_path(layout.ETCD)) or b"")
     if as_installed and not begun and (old := running_version(facts, layout.ETCD)) and old != version:
         kept = (path for path in facts.files.entries if path.startswith(f"{layout.SERVERS}/etcd-{old}-"))
@@ -50,10 +53,10 @@ def _service(view: View, host: HostSettings, binary: str, version: Version, name
         environment={"ETCD_UNSUPPORTED_ARCH": "arm64"}
         if view.facts(host).system.arch == "arm64" and version.minor == 4
         else {},
-        # It rereads its own certificate at every handshake, but never its authorities.
+        # etcd rereads its own certificate at every handshake, but never its CAs.
         watches=(crt(ETCD_CA.name), *named),
         bootstrap=layout.BOOTSTRAP,
-        # On an empty folder it would found a new cluster.
+        # On an empty folder etcd would bootstrap a new cluster.
         needs_one_of=(f"{layout.DATA}/member/wal", layout.BOOTSTRAP),
         data=layout.DATA,
         user="etcd",
@@ -94,7 +97,10 @@ def _flags(host: HostSettings, version: Version) -> Mapping[str, str | None]:
 
 
 def progress_interval(version: Version) -> str | None:
-    """An API server gives its cache 3 s to catch up for a new watch, and can't ask an older etcd for its progress."""
+    """How often etcd should report a watch's progress. None if this version lacks the flag.
+
+    An API server gives its cache 3 s to catch up for a new watch, and can't ask an older etcd for its progress.
+    """
     if version < Version(3, 4, 13):
         return None
     return "5s" if version >= Version(3, 5, 13) or Version(3, 4, 31) <= version < Version(3, 5, 0) else "1s"

@@ -91,7 +91,7 @@ class Api:
         return reply.json()
 
     async def get(self, path: str) -> Any:
-        """None if there is no such object."""
+        """Reads an object. Returns None if there is no such object."""
         return await self._if_there("GET", path)
 
     async def delete(self, path: str) -> None:
@@ -133,7 +133,7 @@ def readiness(view: View, host: HostSettings) -> Readiness:
 
 
 async def obstacle(site: Site, view: View, host: HostSettings) -> str | None:
-    """Why a master is not ready. Shared by all who ask until something changes."""
+    """Why a master is not ready, or None. The answer is cached until something changes."""
     if not view.sees(host) or not view.facts(host).service(layout.API_SERVER).running:
         return "it is not running"
     return await site.memo(f"readiness {host.address}", lambda: readiness(view, host)(site))
@@ -147,7 +147,7 @@ async def any_ready(site: Site, view: View) -> Api | None:
 
 
 async def connect(site: Site) -> Api:
-    """Waits for a master that runs, since a busy one may miss a check."""
+    """Returns a ready API server. It waits as long as any runs, up to a limit, since a busy one may miss a check."""
     found: Api | None = None
 
     async def none_is_ready() -> str | None:

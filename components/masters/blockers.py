@@ -78,13 +78,16 @@ def _flow_schema() -> Write:
 
 
 def upgrade_writes(newest: Version, wanted: Version) -> list[Write]:
-    """Each minor release brings new default roles, and adds to old ones. `newest` is the latest that has run."""
+    """The writes that an API server makes on its first start after an upgrade.
+
+    Each minor release brings new default roles, and adds to old ones. `newest` is the latest version that has run.
+    """
     if wanted.minor <= newest.minor:
         return []
     writes = [_creation("ClusterRole", _NEW), _creation("ClusterRoleBinding", _NEW)]
     writes += repairs({"ClusterRole system:kube-scheduler": "edited"})
     if wanted.minor == 34:
-        # It serves a new API group, and retires two FlowSchemas.
+        # Kubernetes 1.34 serves a new API group, and retires two FlowSchemas.
         writes += [_api_service(), Write("delete a FlowSchema", "DELETE", f"{_FLOW_SCHEMAS}/endpoint-controller")]
     return writes
 
@@ -94,19 +97,19 @@ def _values(text: str, flag: str) -> set[str]:
 
 
 def _definition(daemon: Daemon) -> str:
-    """As it is on the host."""
+    """The service's definition as it is on the host."""
     path = manager(daemon.host).definition_path(daemon.name)
     return (daemon.facts.files.content(path) or b"").decode(errors="replace")
 
 
 def flag_writes(server: Daemon) -> list[Write]:
-    """An API version that is newly turned on must be registered."""
+    """The writes that changed flags call for: an API version that is newly turned on must be registered."""
     old, new = (_values(text, "runtime-config") for text in (_definition(server), " ".join(server.service.command)))
     return [_api_service()] if server.running and any(not item.endswith("=false") for item in new - old) else []
 
 
 def bypasses_admission(server: Daemon) -> bool:
-    """Whether it is to start without webhooks or policies, which is the way out of one that blocks everything."""
+    """Whether the API server is to start without webhooks or policies, to get past one that blocks everything."""
     texts, plugins = (_definition(server), " ".join(server.service.command)), set(_PLUGINS.split(","))
     old, new = (_values(text, "disable-admission-plugins") & plugins for text in texts)
     return new == plugins or bool(new - old)
@@ -138,7 +141,7 @@ async def lease_rejected(site: Site, view: View, server: api.Api, name: str) -> 
 
 
 async def _ask_etcd(site: Site, view: View, path: str, body: object) -> str:
-    """The first answer of any member, as text; empty if there is none."""
+    """Sends a request to each etcd member until one succeeds. Returns the answer as text, or "" if none does."""
     for host in view.visible(view.enrolled("etcd")):
         with contextlib.suppress(SlipwayError):
             reply = await (await access.etcd(site, view, host)).request("POST", f"/v3/{path}", body)
@@ -152,9 +155,10 @@ async def etcd_is_full(site: Site, view: View) -> bool:
 
 
 async def unreadable_secret(site: Site, view: View, server: api.Api, new_keys: bytes | None = None) -> str | None:
-    """A running API server stays ready with such a Secret, but a starting one never fills its cache.
+    """Reports a Secret that can't be decrypted, if there is one.
 
-    `new_keys` is an encryption configuration that it is yet to read, and that may have the missing key.
+    A running API server stays ready with such a Secret, but a starting one never fills its cache. `new_keys` is an
+    encryption configuration that it is yet to read, and that may have the missing key.
     """
     error = await _listing_error(server)
     found = _UNREADABLE.search(error)
@@ -175,7 +179,7 @@ async def _listing_error(server: api.Api) -> str:
     # The selector matches nothing, so every Secret is decrypted and none is sent.
     reply = await server.client.request("GET", f"{_SECRETS}&labelSelector=slipway/none", None, 90)
     if reply.status == 429:
-        # While its cache is broken, it passes only plain pages on to etcd.
+        # While the API server's cache is broken, it passes only requests with no selector on to etcd.
         reply = await server.client.request("GET", _SECRETS, None, 90)
         while reply.status == 200 and (token := reply.json()["metadata"].get("continue")):
             reply = await server.client.request("GET", f"{_SECRETS}&continue={quote(token)}", None, 90)
@@ -183,7 +187,7 @@ async def _listing_error(server: api.Api) -> str:
 
 
 async def _key_name(site: Site, view: View, key: str) -> bytes:
-    """A stored value begins `k8s:enc:PROVIDER:v1:NAME:`."""
+    """The name of the encryption key of a value in etcd, which begins `k8s:enc:PROVIDER:v1:NAME:`."""
     answer = await _ask_etcd(site, view, "kv/range", {"key": base64.b64encode(key.encode()).decode()})
     value = re.search(r'"value":\s*"([^"]*)"', answer)
     name = re.match(rb"k8s:enc:\w+:v1:([^:]+):", base64.b64decode(value[1])) if value else None
@@ -241,7 +245,10 @@ class Watch:
 
 
 async def lost_flow_schemas(server: api.Api) -> list[Write]:
-    """A running API server puts deleted defaults back within a minute, unless something rejects that."""
+    """The write that a start would need if a default FlowSchema is missing.
+
+    A running API server puts deleted defaults back within a minute, unless something rejects that.
+    """
     always = {"exempt", "catch-all", "probes", "system-nodes", "service-accounts", "global-default"}
     always |= {"system-leader-election", "kube-system-service-accounts", layout.CONTROLLER_MANAGER, layout.SCHEDULER}
     listed = await server.get(_FLOW_SCHEMAS)

@@ -21,7 +21,8 @@ from ..host import files
 from . import api
 
 PATH = f"{layout.READY}/default-rbac.json"
-# By title, such as `ClusterRole view` or `Role kube-system/extension-apiserver-authentication-reader`.
+# Roles and bindings by title, such as `ClusterRole view` or `Role
+# kube-system/extension-apiserver-authentication-reader`.
 Objects = Mapping[str, Mapping[str, Any]]
 
 GROUP = "rbac.authorization.k8s.io"
@@ -43,7 +44,10 @@ _ALWAYS = (
 
 
 class Baseline(Document):
-    """`grants` has, for each object's title, a short digest of each thing that it grants."""
+    """The default roles and bindings as a master noted them.
+
+    `grants` has, for each object's title, a short digest of each thing that it grants.
+    """
 
     server: str
     grants: dict[str, str]
@@ -63,7 +67,7 @@ async def observe(server: api.Api) -> Objects:
 
 
 def noted(view: View, server: Daemon) -> Baseline | None:
-    """None unless it is whole, and was noted for this cluster."""
+    """Reads the master's baseline. Returns None if it is missing, damaged or another cluster's."""
     try:
         baseline = Baseline.load(server.facts.files.content(PATH))
     except SlipwayError:
@@ -72,7 +76,7 @@ def noted(view: View, server: Daemon) -> Baseline | None:
 
 
 def _is_default(one: Mapping[str, Any]) -> bool:
-    """Add-ons such as CoreDNS give their own roles the same label, so the writer counts too."""
+    """Whether the API server made this object. The label is not enough: add-ons such as CoreDNS use it too."""
     return any(entry.get("manager") == layout.API_SERVER for entry in one["metadata"].get("managedFields", ()))
 
 
@@ -82,7 +86,7 @@ def baseline_of(server: str, found: Objects) -> Baseline:
 
 
 def damage(baseline: Baseline | None, found: Objects) -> dict[str, str]:
-    """By title, what a restart would mend: `missing` or `edited`. Additions stay, as they do through a restart."""
+    """Finds what a restart would mend, as `missing` or `edited` by title. Additions don't count: they outlast it."""
     expected = baseline.grants if baseline else dict.fromkeys(_implied(found), "")
     damaged = {}
     for title, grants in expected.items():
@@ -99,7 +103,7 @@ def describe(damaged: Mapping[str, str]) -> str:
 
 
 def _implied(found: Objects) -> list[str]:
-    """What must be there even though nothing was noted. Each controller has both a role and a binding."""
+    """The titles that must exist even with no baseline. Each controller has both a role and a binding."""
     names = (title.partition(" ")[2] for title, one in found.items() if _is_default(one))
     paired = {*_ALWAYS, *(name for name in names if name.startswith(_CONTROLLER))} if found else set()
     return [f"{kind} {name}" for kind in _KINDS[:2] for name in paired]
@@ -118,7 +122,7 @@ def _grants(one: Mapping[str, Any]) -> Iterator[object]:
     yield from one.get("subjects") or ()
     yield from [one["roleRef"]] if "roleRef" in one else ()
     if "aggregationRule" in one:
-        # Its rules come and go with other roles.
+        # An aggregated role's rules come and go with other roles.
         yield from one["aggregationRule"].get("clusterRoleSelectors", ())
         return
     for rule in one.get("rules") or ():
@@ -127,7 +131,7 @@ def _grants(one: Mapping[str, Any]) -> Iterator[object]:
 
 
 def identity(view: View, server: Daemon) -> str:
-    """Which defaults there are depends on the API server's version and feature gates."""
+    """Identifies which defaults to expect: they depend on the API server's version and feature gates."""
     gates = [word for word in server.service.command if word.startswith(("--feature-gates=", "--emulated-version="))]
     return f"{view.cluster} {server.service.version} {hashlib.sha256(' '.join(gates).encode()).hexdigest()[:8]}"
 

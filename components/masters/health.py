@@ -18,7 +18,7 @@ from . import api, blockers, default_rbac, leaders
 
 @dataclass(frozen=True)
 class Health:
-    """The fields that name programs hold schedulers and controller managers."""
+    """The health of one master. A "program" in these fields is the scheduler or the controller manager."""
 
     # Why the API server is not ready.
     unready: str | None = None
@@ -32,7 +32,7 @@ class Health:
 
 
 async def observe(site: Site, view: View, server: Daemon, patient: bool) -> Health:
-    """If `patient`, a lead that is changing hands by itself is no finding."""
+    """Checks the health of one master. With `patient`, a leader election that is under way is not a problem."""
     host, baseline = server.host, default_rbac.noted(view, server)
     unnoted = baseline is None or baseline.server != default_rbac.identity(view, server)
     if unready := await api.obstacle(site, view, host):
@@ -60,7 +60,7 @@ async def observe(site: Site, view: View, server: Daemon, patient: bool) -> Heal
 async def _shared_look(
     site: Site, view: View, server: api.Api
 ) -> tuple[default_rbac.Objects, dict[str, leaders.Election]]:
-    """One look at the cluster serves the plans of all its masters."""
+    """Reads the default RBAC and the leader elections, once for the plans of all masters."""
 
     async def look() -> tuple[default_rbac.Objects, dict[str, leaders.Election]]:
         elections = await together(leaders.observe(site, view, server, name) for name in leaders.NAMES)
@@ -69,7 +69,7 @@ async def _shared_look(
     try:
         return await site.memo("health", look)
     except (https.NoAnswer, api.Rejected):
-        # It may have been asked of another master, which has just begun to restart.
+        # The shared request may have gone to another master, which has just begun to restart.
         return await look()
 
 

@@ -17,7 +17,7 @@ from ..core.steps import Step
 from . import api, leaders
 
 Object = dict[str, Any]
-# With one name for all, whatever a killed run left is found again.
+# Every probe object has this name, so that whatever a killed run left is found again.
 NAME = "slipway-probe"
 _CORE, _APPS = "/api/v1/namespaces/kube-system", "/apis/apps/v1/namespaces/kube-system"
 _PODS, _ACCOUNTS = f"{_CORE}/pods", f"{_CORE}/serviceaccounts"
@@ -33,7 +33,7 @@ _MERGE = "application/merge-patch+json"
 
 @dataclass(frozen=True)
 class Job:
-    """`text` completes "it did not"."""
+    """An object for a leader to act on. `text` completes the message "it did not ..."."""
 
     text: str
     collection: str
@@ -64,7 +64,7 @@ def for_controllers(command: Sequence[str]) -> list[Job]:
 
 
 def for_scheduler(settings: Settings) -> list[Job]:
-    """The pod fits no node, and the scheduler must say so."""
+    """The scheduler's job: a pod that fits no node, which the scheduler must report as unschedulable."""
     profiles = leaders.scheduler_config(settings).get("profiles")
     profile = profiles[0] if isinstance(profiles, list) and profiles and isinstance(profiles[0], dict) else {}
     spec = {**_pod(), "schedulerName": profile.get("schedulerName") or _DEFAULT_SCHEDULER}
@@ -76,7 +76,7 @@ def _named(**fields: Any) -> Object:
 
 
 def _pod() -> Object:
-    """It meets the `restricted` Pod Security Standard, and asks for what a quota wants to be told."""
+    """A pod spec that meets the `restricted` Pod Security Standard, and sets the resources that a quota requires."""
     amounts = {"cpu": "1m", "memory": "1Mi"}
     security = {
         "allowPrivilegeEscalation": False,
@@ -105,7 +105,7 @@ def _workload(kind: str, **more: Any) -> Object:
 
 
 def _request() -> Object:
-    """Its key is thrown away, so nobody can use the certificate."""
+    """A certificate signing request. Its key is thrown away, so nobody can use the certificate."""
     subject = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, NAME)])
     request = x509.CertificateSigningRequestBuilder(subject).sign(new_key(), hashes.SHA256())
     spec = {
@@ -130,7 +130,10 @@ def _was_considered(found: Object) -> bool:
 
 
 async def submit(server: api.Api, wanted: Sequence[Job]) -> list[Job]:
-    """The jobs that were accepted. An admission policy or a quota that stops one says nothing about the leader."""
+    """Creates the jobs' objects, and returns the jobs that were accepted.
+
+    An admission policy or a quota that stops one says nothing about the leader.
+    """
     accepted = await together(_submit(server, job) for job in wanted)
     return [job for job, is_in in zip(wanted, accepted, strict=True) if is_in]
 
@@ -151,7 +154,10 @@ async def _submit(server: api.Api, job: Job) -> bool:
 
 
 def _is_as_sent(job: Job, made: Object) -> bool:
-    """A mutating webhook may hand a pod to another scheduler or let it fit a node, or scale a workload up."""
+    """Whether admission left the job's object as it was sent, in the fields that matter.
+
+    A mutating webhook may hand a pod to another scheduler or let it fit a node, or scale a workload up.
+    """
     kept = ("schedulerName", "schedulingGates", "nodeName", "replicas", "paused", "signerName")
     selector = job.body["spec"].get("nodeSelector", {})
     same = all(made["spec"].get(key) == job.body["spec"].get(key) for key in kept)
@@ -159,7 +165,7 @@ def _is_as_sent(job: Job, made: Object) -> bool:
 
 
 async def undone(server: api.Api, submitted: Sequence[Job]) -> list[Job]:
-    """Those still waiting for the leader. One whose result a policy would reject is not waited for."""
+    """Returns the jobs that still wait for the leader, except those whose result a policy would reject."""
 
     async def waits(job: Job) -> bool:
         found = await server.get(job.path)

@@ -21,13 +21,13 @@ NAMES = (layout.SCHEDULER, layout.CONTROLLER_MANAGER)
 SECONDS = 180
 # How long a new leader may take to fill its caches before it counts as idle.
 WARM_UP_SECONDS = 60
-# A standby sees a lease's last renewal, and then its end, only at its next look.
+# Allowance for a takeover: a standby sees a lease's last renewal, and then its expiry, only at its next poll.
 _TAKEOVER_SECONDS = 12
 _UNITS = {"h": 3600, "m": 60, "s": 1, "ms": 0.001}
 
 
 def flag(settings: Settings, name: str, option: str) -> str | None:
-    """The operator's value for a flag of one of the two programs."""
+    """The operator's value for a flag of the scheduler or the controller manager."""
     theirs = settings.flags.scheduler if name == layout.SCHEDULER else settings.flags.controller_manager
     return next(reversed(flags.values(theirs.get(option))), None)
 
@@ -93,7 +93,7 @@ class Lease:
         return (datetime.fromisoformat(self.renewed) - datetime.fromisoformat(acquired)).total_seconds()
 
     def is_current(self, now: datetime) -> bool:
-        """Whether it is held, or ended so lately that a standby has yet to notice."""
+        """Whether the lease is held, or expired so lately that a standby has yet to notice."""
         if not self.renewed:
             return False
         return (now - datetime.fromisoformat(self.renewed)).total_seconds() < self.seconds + _TAKEOVER_SECONDS
@@ -101,7 +101,10 @@ class Lease:
 
 @dataclass(frozen=True)
 class Election:
-    """The lease was read before the masters were asked. `reports` has those where the program runs, by address."""
+    """One program's leader election: its lease, and what each master that runs it reports, by address.
+
+    The lease was read before the masters were asked.
+    """
 
     lease: Lease
     reports: Mapping[str, Report]
@@ -149,7 +152,7 @@ async def read(site: Site, server: api.Api, name: str) -> Lease:
 
 
 async def observe(site: Site, view: View, server: api.Api, name: str, skip: Collection[HostSettings] = ()) -> Election:
-    """`skip` are masters on which the program is known not to lead."""
+    """Reads a program's lease, and asks the masters who leads. `skip` are masters that are known not to."""
     lease, masters = await read(site, server, name), view.enrolled("master")
     running = [host for host in view.visible(masters) if view.facts(host).service(name).running and host not in skip]
     said = await together(reports.ask(site, view, host, name) for host in running)
@@ -158,20 +161,20 @@ async def observe(site: Site, view: View, server: api.Api, name: str, skip: Coll
 
 
 async def hostname(site: Site, host: HostSettings) -> str:
-    """A holder's identity begins with it."""
+    """The host's own name for itself, with which a lease holder's identity begins."""
     return (await site.host(host).run("uname -n")).decode(errors="replace").strip()
 
 
 async def release(site: Site, server: api.Api, name: str, lease: Lease) -> None:
     """Frees a dead holder's lease, as it would have on a clean exit. A lease renewed since it was read stays."""
     freed = {**lease.body, "spec": {**lease.body["spec"], "holderIdentity": "", "leaseDurationSeconds": 1}}
-    # Then, or if a policy rejects the write, it runs out by itself.
+    # If the lease was renewed meanwhile, or a policy rejects the write, it is left to expire by itself.
     with contextlib.suppress(api.Rejected):
         await server.call("PUT", lease_path(site.settings, name), freed)
 
 
 async def absent(site: Site) -> str | None:
-    """Waits to see each lease renewed, since a lease outlives its holder. Says which never was."""
+    """Waits to see each lease renewed, since a lease outlives its holder. Returns which were not, or None."""
     renewals: dict[str, set[str]] = {name: set() for name in NAMES}
 
     async def obstacle() -> str | None:

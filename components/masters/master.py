@@ -28,7 +28,7 @@ class Master(HostResource):
     _applying = False
 
     async def apply(self) -> None:
-        """Having begun, it does not end while a lead is still changing hands."""
+        """Converges the master. Unlike a preview, it does not end while a leader election is under way."""
         self._applying = True
         await super().apply()
 
@@ -62,9 +62,10 @@ async def _everywhere(site: Site, view: View, name: str) -> list[Daemon]:
 
 
 def plan(view: View, server: Daemon, found: Health, untried: Collection[str], elsewhere: Collection[str]) -> list[Step]:
-    """`untried` names the programs whose wanted configuration has never led.
+    """Plans one master's services.
 
-    Those in `elsewhere` already have it on another master, from a run that was cut off, and are tried there first.
+    `untried` names the programs whose wanted configuration has never led. Those in `elsewhere` already have it on
+    another master, from a run that was cut off, and are tried there first.
     """
     host, others, unready = server.host, server.dependents, found.unready
     wanted = placing.operator_files(view.settings, host, "master")
@@ -92,12 +93,12 @@ def plan(view: View, server: Daemon, found: Health, untried: Collection[str], el
 
 
 def _changes(daemon: Daemon) -> bool:
-    """Whether it is about to get another configuration than one that worked, which no two masters may at once."""
+    """Whether the service is about to leave a configuration that worked. Only one master may do so at a time."""
     return daemon.can_go_back and not daemon.defined
 
 
 def _prove(daemons: Sequence[Daemon], found: Health, untried: Collection[str]) -> list[Step]:
-    """Ends with a working leader of each program, and only then keeps their configuration."""
+    """Plans to see a working leader of each program, and only then to save their configuration for rollback."""
     steady = [daemon for daemon in daemons if daemon.running and not daemon.outdated]
     revivals = [_revive(daemon, found.ailing[daemon.name]) for daemon in steady if daemon.name in found.ailing]
     doubted = {*untried, *found.ailing, *found.leaderless}
@@ -117,7 +118,7 @@ def _try(daemons: Sequence[Daemon], text: str, how: trial.Procedure) -> list[Ste
 
 
 def _revive(daemon: Daemon, why: str) -> Step:
-    """Restarts one that is hung or idle. One that is only starting gets a moment to answer."""
+    """The step that restarts a hung or idle program. A program that is only starting gets a moment to answer."""
 
     async def action(site: Site) -> None:
         view = await site.view(daemon.host)
@@ -138,7 +139,7 @@ def _version(view: View, daemon: Daemon) -> Version:
 
 
 def _restart(view: View, server: Daemon) -> list[Step]:
-    """No component is ever newer than its API server, whichever way the version moves."""
+    """Plans a master's restarts so that no component is ever newer than its API server, up or down a version."""
     if _version(view, server) > view.settings.kubernetes:
         return [*at_once(server.dependents), *server.plan()]
     if _version(view, server) < view.settings.kubernetes:
@@ -147,7 +148,11 @@ def _restart(view: View, server: Daemon) -> list[Step]:
 
 
 def _start(view: View, server: Daemon, first: Sequence[Step]) -> list[Step]:
-    """The other two may run a later version, if an upgrade was cut off and then taken back."""
+    """Plans to start a master whose API server is down.
+
+    Its scheduler and controller manager are stopped first if they run a later version, as they may after an upgrade
+    that was cut off and then taken back.
+    """
     running = [daemon for daemon in server.dependents if daemon.running]
     ahead = [daemon for daemon in running if _version(view, daemon) > view.settings.kubernetes]
     if ahead or _version(view, server) != view.settings.kubernetes:
@@ -178,7 +183,7 @@ def _last(host: HostSettings, peers: Sequence[HostSettings]) -> Refusal:
 
 
 async def _spare(site: Site, host: HostSettings) -> None:
-    """Waits for the masters that are starting. A single master can't be spared, and restarts all the same."""
+    """Waits for the other masters to be ready, and refuses if none is. A cluster's only master restarts regardless."""
     view = await site.view(host)
     known = _peers(view, host)
     if all(map(view.sees, known)) and not any(await together(api.readiness(view, peer)(site) for peer in known)):

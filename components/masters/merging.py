@@ -13,7 +13,7 @@ from . import pins
 
 NODE_RESTRICTION = "NodeRestriction"
 AUTHORIZERS = ("Node", "RBAC")
-# What the API server shows to aggregated APIs, which learn from these flags whom to believe.
+# The client name and the headers by which aggregated APIs recognise requests that the API server proxies.
 FRONT_PROXY = {
     "requestheader-allowed-names": "front-proxy-client",
     "requestheader-username-headers": "X-Remote-User",
@@ -29,7 +29,7 @@ def default_issuer(view: View) -> str:
 
 
 def api_server(view: View) -> Given:
-    """The operator's flags, as they go on the command line."""
+    """The operator's flags for the API server, merged with the defaults that must stay."""
     theirs = view.settings.flags.apiserver
     lists = {"authorization-mode": AUTHORIZERS, **{flag: (entry,) for flag, entry in FRONT_PROXY.items()}}
     merged = {**theirs, **_admission(theirs), **tokens(view)}
@@ -55,7 +55,10 @@ def _client(view: View, service: str, theirs: Given) -> Given:
 
 
 def _extended(view: View, service: str, theirs: Given, flag: str, entries: Sequence[str]) -> dict[str, Values]:
-    """Puts the missing entries first. A cluster that was running without them is not restarted for them."""
+    """Puts missing `entries` at the front of the operator's list for a flag.
+
+    A cluster that was running without them is not restarted for them.
+    """
     values = theirs.get(flag)
     missing = [entry for entry in entries if entry not in items(values)]
     if not values or not missing:
@@ -66,7 +69,10 @@ def _extended(view: View, service: str, theirs: Given, flag: str, entries: Seque
 
 
 def _admission(theirs: Given) -> dict[str, Values]:
-    """NodeRestriction is on unless it is disabled by name, even where a cluster has been running without it."""
+    """Merges the admission plugin flags.
+
+    NodeRestriction is on unless it is disabled by name, even where a cluster has been running without it.
+    """
     enabled, disabled = items(theirs.get(_ENABLE)), items(theirs.get(_DISABLE))
     if NODE_RESTRICTION in disabled:
         # Kubernetes has it off by default, and refuses a plugin that is in both lists.
@@ -80,7 +86,7 @@ def _admission(theirs: Given) -> dict[str, Values]:
 
 
 def tokens(view: View) -> dict[str, Values]:
-    """The issuers and audiences. The first issuer signs; the others only keep earlier tokens valid."""
+    """The flags for token issuers and audiences. The first issuer signs; the others only keep earlier tokens valid."""
     theirs, default = view.settings.flags.apiserver, default_issuer(view)
     given = theirs.get(pins.ISSUERS) or ()
     ours = [default] if default not in dropped(given) else []

@@ -16,7 +16,7 @@ Object = dict[str, Any]
 RBAC = "rbac.authorization.k8s.io"
 # By this label, one request finds a set's objects of one kind, those that are no longer wanted too.
 SET = "slipway/set"
-# A comparison alone would not notice a field that we no longer set.
+# The annotation with a digest of the wanted object. Comparing fields would miss one that we no longer set.
 _DIGEST = "slipway/digest"
 _VERSIONS = {
     **dict.fromkeys(("ConfigMap", "Service", "ServiceAccount"), "v1"),
@@ -45,7 +45,7 @@ def binding(name: str, role: str, *subjects: Object, namespace: str | None = Non
 
 class Objects(Resource):
     def wanted(self, view: View) -> list[Object]:
-        """The names are kubeadm's."""
+        """The objects to keep in the cluster, under the names that kubeadm gives them."""
         administrators, kubelet_client = catalogue.ADMINISTRATORS, subject("User", catalogue.KUBELET_CLIENT)
         return [
             binding(administrators, "cluster-admin", subject("Group", administrators)),
@@ -124,7 +124,10 @@ def _digest_of(one: Object) -> str:
 
 
 def _includes(found: Any, wanted: Any) -> bool:
-    """Others may add fields, and items to a list that is merged by name, such as a pod's containers."""
+    """Whether `found` has everything in `wanted`.
+
+    Others may add fields, and items to a list that is merged by name, such as a pod's containers.
+    """
     if isinstance(wanted, dict):
         return isinstance(found, dict) and all(_includes(found.get(name), value) for name, value in wanted.items())
     if (
@@ -149,7 +152,7 @@ async def _apply(server: api.Api, one: Object) -> None:
 
 
 async def _only_in_the_way(server: api.Api, one: Object) -> bool:
-    """Whether ours would be accepted, but for the one that is there."""
+    """Whether our object would be accepted if the existing one were deleted."""
     try:
         await server.call("POST", f"{_path(one).rpartition('/')[0]}?dryRun=All", one)
     except api.Rejected as error:

@@ -26,13 +26,13 @@ def digests(values: Iterable[str]) -> frozenset[str]:
 
 
 def prefix(flags: Given) -> str:
-    """As the API server reads it, so that /registry/ is no change from /registry."""
+    """The etcd prefix, normalised as the API server does, so that /registry/ is no change from /registry."""
     given = last(flags[PREFIX]) if flags.get(PREFIX) else DEFAULT_PREFIX
     return posixpath.normpath("/" + given.lstrip("/"))
 
 
 def of(flags: Given) -> dict[str, frozenset[str]]:
-    """`flags` are those of a whole command line."""
+    """The digests of each pinned flag's values. `flags` must be those of a whole command line."""
     issuers = flags.get(ISSUERS) or ()
     return {
         PREFIX: digests([prefix(flags)]),
@@ -48,7 +48,7 @@ def recorded(view: View, flag: str) -> frozenset[str] | None:
 
 
 def on_masters(view: View, flag: str) -> dict[str, list[frozenset[str]]]:
-    """By master: what its API server runs with, and what it last became ready with."""
+    """The digests of a flag, by master: as its API server runs now, and as it last became ready."""
     found: dict[str, list[frozenset[str]]] = {}
     for command in commands.proven(view, "master", layout.API_SERVER):
         found.setdefault(command.host.name, []).append(of(command.flags)[flag])

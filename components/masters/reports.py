@@ -23,7 +23,11 @@ _STUCK_SECONDS = 300
 
 @dataclass(frozen=True)
 class Report:
-    """`silent`: it is starting, hung or gone. `unasked`: sshd forwards nothing to its port, or it rejects us."""
+    """What one scheduler or controller manager reports.
+
+    `silent` means that it is starting, hung or gone. `unasked` means that sshd forwards nothing to its port, or that it
+    rejects us.
+    """
 
     state: Literal["leading", "standing by", "silent", "unasked"]
     # For a leader, the sign that it does no work.
@@ -50,7 +54,7 @@ async def ask(site: Site, view: View, host: HostSettings, name: str) -> Report:
         checks = await client.request("GET", "/healthz?verbose", seconds=_SECONDS)
     except https.NoAnswer:
         return Report("silent")
-    # It lists its controllers only once all of them have started.
+    # The controller manager lists its controllers only once all of them have started.
     if b"-controller " not in checks.body:
         return Report("leading", "its controllers have not started", started=False)
     return Report("leading", idle_controllers(metrics))
@@ -79,7 +83,10 @@ def _sum(metrics: str, name: str, label: str = "") -> float:
 
 @lru_cache(maxsize=4)
 def _context(login: api.Login) -> ssl.SSLContext:
-    """Both programs sign their own certificate at each start, so it can't be verified. Nothing secret is sent."""
+    """A TLS context that does not verify the server.
+
+    Both programs sign their own certificate at each start, so it can't be verified. Nothing secret is sent.
+    """
     context = https.tls(login.trust, login.certificate, login.key)
     context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
     return context

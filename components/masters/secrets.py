@@ -26,7 +26,7 @@ async def rewrite(server: api.Api, namespace: str, name: str) -> str | None:
 
 
 def _message(error: api.Rejected) -> str:
-    """The body is a Status, which may be cut short."""
+    """Extracts the message from an error's body, a Status object that may be cut short."""
     if found := re.search(r'"message":\s*"((?:[^"\\]|\\.)*)', error.text):
         with suppress(ValueError):
             return " ".join(json.loads(f'"{found[1]}"').split()).rstrip(".")

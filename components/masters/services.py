@@ -35,16 +35,16 @@ class _Program:
     name: str
     ours: Flags
     theirs: Flags
-    # What it reads only once. Its other certificates it reloads by itself.
+    # The files that the program reads only at its start. It reloads its other certificates by itself.
     watches: tuple[str, ...]
 
 
 def api_server(view: View, host: HostSettings, builds: Mapping[str, Build]) -> Daemon:
-    """The other two are its dependents."""
+    """Describes a master's API server, with the controller manager and the scheduler as its dependents."""
     programs = _programs(view, host)
     theirs = placing.operator_files(view.settings, host)
     named = {program.name: flags.named_paths(program.theirs, (file.path for file in theirs)) for program in programs}
-    # A file that no flag names is read through another one, by whichever program.
+    # A file that no flag names may be named in another file, so any program that has such files may read it.
     indirect = [
         file.path
         for file in view.settings.files
@@ -72,7 +72,7 @@ def _service(view: View, host: HostSettings, program: _Program, build: Build, fi
         name=program.name,
         version=str(settings.kubernetes),
         command=(rooted(host, build.path), *flags.arguments(settings, host, ours, program.theirs)),
-        # The other two talk to their own API server alone.
+        # The controller manager and the scheduler talk only to their own API server.
         environment=flags.proxy_environment(settings) if is_api else {},
         watches=(*program.watches, *files),
         # An API server that has lost etcd is slow to stop.
@@ -133,7 +133,7 @@ def _api_server(view: View, host: HostSettings) -> Flags:
         "authorization-mode": ",".join(merging.AUTHORIZERS),
         "enable-admission-plugins": merging.NODE_RESTRICTION,
         "enable-bootstrap-token-auth": "true",
-        # Webhooks and aggregated APIs by their pods' addresses, since a master has no kube-proxy.
+        # Reach webhooks and aggregated APIs at their pods' addresses, since a master has no kube-proxy.
         "enable-aggregator-routing": "true",
         "allow-privileged": "true",
         "encryption-provider-config": Path(layout.ENCRYPTION),
@@ -152,7 +152,7 @@ def _api_server(view: View, host: HostSettings) -> Flags:
         "service-account-signing-key-file": Path(catalogue.TOKEN_KEY),
         "service-cluster-ip-range": settings.network.services,
         "shutdown-delay-duration": f"{settings.upgrade.shutdown_delay_seconds}s",
-        # Otherwise its watches keep it from stopping for a minute.
+        # Otherwise open watches keep the API server from stopping for a minute.
         "shutdown-watch-termination-grace-period": "1s",
     }
 
@@ -163,7 +163,7 @@ def _client(host: HostSettings, name: str) -> Flags:
         **dict.fromkeys(("kubeconfig", "authentication-kubeconfig", "authorization-kubeconfig"), _kubeconfig(name)),
         "bind-address": host.address if host.root else "127.0.0.1",
         "leader-elect": "true",
-        # It has the authorities as files, and can then start without its API server.
+        # The program has the CAs as files, and so can start without its API server.
         "authentication-skip-lookup": "true",
     }
 
@@ -183,6 +183,6 @@ def _controller_manager(view: View, host: HostSettings) -> Flags:
         "allocate-node-cidrs": "true",
         "cluster-cidr": network.pods,
         "service-cluster-ip-range": network.services,
-        # It makes this folder when it starts.
+        # The controller manager makes this folder when it starts.
         "flex-volume-plugin-dir": "/tmp/volume-plugins" if contained else Path(f"{layout.STATE}/volume-plugins"),
     }

@@ -16,13 +16,16 @@ _START_SECONDS = 180
 
 
 def script(host: HostSettings, name: str, restart: bool, seconds: float, mark: str) -> str:
-    """It resumes the process when its input ends, and so also if the run is killed or the link is lost."""
+    """A script that pauses the program until the script's input ends.
+
+    So the program also resumes if the run is killed or the link is lost.
+    """
     services = manager(host)
     if host.root:
         find = f"paused=$({{ {services.status(name)}\n}} | sed -n 's/^MainPID=//p')"
         send = '[ -z "$paused" ] || kill -{} "$paused"'
     else:
-        # The whole unit, since a container's program is not its main process.
+        # Signal the whole unit, since a container's program is not its main process.
         find, send = "", f"systemctl kill --signal=SIG{{}} {shlex.quote(name)}.service"
     return lines(
         "paused=",
@@ -37,7 +40,10 @@ def script(host: HostSettings, name: str, restart: bool, seconds: float, mark: s
 
 @contextlib.asynccontextmanager
 async def held_back(site: Site, host: HostSettings, name: str, restart: bool, seconds: float) -> AsyncIterator[None]:
-    """Pauses the process. A leader must restart first: paused, it would carry on as a second leader afterwards."""
+    """Pauses the program for the length of the block.
+
+    A leader needs `restart`: if only paused, it would carry on as a second leader afterwards.
+    """
     mark, said = secrets.token_hex(12), b""
     process = await site.host(host).open(script(host, name, restart, seconds, mark))
     try:

@@ -22,10 +22,10 @@ from ..host.services import manager
 from . import api, blockers, jobs, leaders, reports, standbys
 from .leaders import Election, Lease
 
-# One program as it is wanted on each listed master that answers.
+# Returns one program as it is wanted on each listed master that answers.
 Lookup = Callable[[View, str], Awaitable[list[Daemon]]]
 Procedure = Callable[[Site, Daemon, Lookup], Awaitable[None]]
-# For an election, beyond the lease's length, and then for the job: a large cluster's caches fill slowly.
+# The time for an election, beyond the lease's length, and for the job: a large cluster's caches fill slowly.
 LEAD_SECONDS, WORK_SECONDS = 90, 120
 _SUSPICIOUS_SECONDS = 6
 # Each look has every master render its metrics.
@@ -38,17 +38,20 @@ class _Failed(Exception):
 
 
 def is_proven(view: View, host: HostSettings, everywhere: Sequence[Daemon]) -> bool:
-    """Whether some master that runs its services as this one does keeps the wanted configuration as good."""
+    """Whether the wanted configuration is the last known good one on some master with this host's runtime."""
     return any(daemon.kept and view.runtime(daemon.host) == view.runtime(host) for daemon in everywhere)
 
 
 def on_trial(everywhere: Sequence[Daemon]) -> list[Daemon]:
-    """Those that have the wanted configuration, and have yet to keep it."""
+    """Returns the services that have the wanted configuration, but have not yet saved it as good."""
     return [daemon for daemon in everywhere if daemon.defined and not daemon.outdated and not daemon.kept]
 
 
 async def run(site: Site, own: Daemon, lookup: Lookup) -> None:
-    """Ends with a working leader, which has the wanted configuration if that is new. `own` is as it was planned."""
+    """Sees a leader of the program do a job. If the wanted configuration is new, the leader must have it.
+
+    `own` is this master's service as it was planned.
+    """
     if unready := await until(LEAD_SECONDS, partial(api.readiness(await site.known(), own.host), site)):
         raise SlipwayError(f"its API server is not ready: {unready}")
     if not await _attempt(site, own, lookup, only_new=False):
@@ -61,7 +64,7 @@ async def finish(site: Site, own: Daemon, lookup: Lookup) -> None:
 
 
 async def _attempt(site: Site, own: Daemon, lookup: Lookup, only_new: bool, retry: bool = True) -> bool:
-    """False if there was nothing to try."""
+    """Runs one trial, and saves a new configuration that passes it. Returns False if there was nothing to try."""
     masters = (await site.known()).enrolled("master")
     site.changed(masters)
     view = await site.view(*masters)
@@ -79,7 +82,7 @@ async def _attempt(site: Site, own: Daemon, lookup: Lookup, only_new: bool, retr
     try:
         leader = await trial.perform()
     except _Failed as failed:
-        # It may exit once: on a busy host a leader loses its lease.
+        # The program may exit once: on a busy host a leader loses its lease.
         if failed.exited and retry:
             return await _attempt(site, own, lookup, only_new, retry=False)
         raise await _give_up(trial, failed, own, lookup) from None
@@ -99,7 +102,7 @@ async def _give_up(trial: "_Trial", failed: _Failed, own: Daemon, lookup: Lookup
     masters = trial.view.enrolled("master")
     site.changed(masters)
     everywhere = await lookup(await site.view(*masters), own.name)
-    # The planned one knows what ran before the restart.
+    # Use `own` for this master, since its facts are from before the restart.
     changed = [own if d.host == own.host else d for d in everywhere if d.defined and not d.kept]
     has_better = any(d.running and not d.defined for d in everywhere) or any(d.can_go_back for d in changed)
     for daemon in changed:
@@ -125,7 +128,7 @@ async def _give_up(trial: "_Trial", failed: _Failed, own: Daemon, lookup: Lookup
 
 @dataclass
 class _Trial:
-    """With `new`, one of the candidates must lead. Otherwise any leader will do."""
+    """One election and job. With `new`, one of the candidates must lead; otherwise any leader will do."""
 
     site: Site
     view: View
@@ -143,7 +146,10 @@ class _Trial:
         return leaders.lease_seconds(self.site.settings, self.name) + LEAD_SECONDS
 
     async def perform(self) -> Daemon | None:
-        """The leader; None if it is on a master that could not be asked, or is leaving."""
+        """Runs the trial, and returns the leader.
+
+        None if that is on a master that could not be asked, or is leaving.
+        """
         leader = await self.elect()
         try:
             await self._work(leader)
@@ -166,7 +172,7 @@ class _Trial:
                     self.site.voice.progress(f"{host.name}: holding {self.name} back, so that the changed one leads")
                     pause = standbys.held_back(self.site, host, self.name, host in holders, self._seconds)
                     await held.enter_async_context(pause)
-                    # One that won just before it was paused has to be restarted instead.
+                    # A standby that won just before it was paused has to be restarted instead.
                     if host not in holders and (await self._lease()).holder not in ("", election.lease.holder):
                         break
                 else:
@@ -186,7 +192,10 @@ class _Trial:
         return election.is_led_by(host)
 
     async def _await_leader(self, before: Lease, paused: Sequence[HostSettings], ended: bool) -> Daemon | None:
-        """`ended`: the process that held the lease `before` was just restarted."""
+        """Waits for a leader, and frees the lease of a dead one.
+
+        `ended` means that the process that held the lease `before` was just restarted.
+        """
         site, leader = self.site, None
         seen, since = await self._lease(), time.monotonic()
         renewing = False
@@ -218,7 +227,7 @@ class _Trial:
         return leader
 
     async def _named_by(self, election: Election) -> Daemon | None:
-        """Where the program can't be asked, a renewed lease that bears its host's name has to do."""
+        """Finds the leader by the host name in the lease, among the candidates that can't be asked."""
         for daemon in self.candidates:
             report = election.of(daemon.host)
             if report and report.state == "unasked" and await self._may_hold(election, daemon.host):
