@@ -13,6 +13,7 @@ from pulumi_slipway.core.site import Run, Site
 from pulumi_slipway.errors import Refusal
 
 from tests.backup import samples
+from tests.support.model import CLUSTER, installed
 
 WHOLE = samples.backup_bytes()
 seeded = settings(derandomize=True, deadline=None, max_examples=60, database=None)
@@ -73,8 +74,8 @@ def test_the_shell_judges_alike(file, content, status):
 
 
 def test_a_master_that_leaves_keeps_its_backups_without_the_keys(tmp_path):
-    root, name = tmp_path / "it's here", f"{layout.BACKUPS}/{samples.CLUSTER[:8]}-20300101T000000Z-m1"
-    view = samples.view(paths=[f"{name}.backup"])
+    root, name = tmp_path / "it's here", f"{layout.BACKUPS}/{CLUSTER[:8]}-20300101T000000Z-m1"
+    view = installed("m1").with_files("m1", {f"{name}.backup": WHOLE}).view
     host = view.settings.hosts[0].model_copy(update={"root": str(root), "connection": "local"})
     (root / layout.BACKUPS[1:]).mkdir(parents=True)
     (root / f"{name[1:]}.backup").write_bytes(WHOLE)

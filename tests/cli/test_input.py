@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from pulumi_slipway.cli.redaction import Redactor, encrypted_values
 
-from tests.backup.samples import keyring, settings
+from tests.support.model import identity, settings
 
 SLIPWAY = Path(sys.prefix, "bin/slipway")
 
@@ -53,7 +53,7 @@ def test_the_redactor(text, secret):
     asked = settings(
         flags={"apiserver": {"oidc-client-id": "q7"}}, backup={"schedule": "daily", "after": "upload --to vault"}
     )
-    redactor = Redactor.of(asked, keyring(), ["q7"])
+    redactor = Redactor.of(asked, identity().keyring, ["q7"])
     assert secret not in redactor(text)
     assert redactor("started kube-apiserver --v=2 at https://127.0.0.1:6443 q7").endswith("127.0.0.1:6443 q7")
 

@@ -1,8 +1,7 @@
 """What `status` counts as left to do, without a cluster."""
 
 import asyncio
-from dataclasses import replace
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 from types import SimpleNamespace
 
 import pytest
@@ -12,15 +11,14 @@ from pulumi_slipway.cli import lapses
 from pulumi_slipway.cli.drift import hook_changes
 from pulumi_slipway.cli.state import State
 from pulumi_slipway.core import layout
-from pulumi_slipway.core.keyring import Identity, Keyring
 from pulumi_slipway.hooks.job import Job
 from pulumi_slipway.host.host import Host
 from pulumi_slipway.host.local import LocalTransport
-from pulumi_slipway.host.survey import Entry, Listing
 
-from tests.backup.samples import CLUSTER, NOW, view
-from tests.config.samples import host, issue, settings
+from tests.config.samples import issue
+from tests.support.model import CLUSTER, blank, host, identity, installed, settings
 
+NOW = datetime(2030, 1, 2, 12, tzinfo=UTC)
 HOOK = {"name": "a", "when": "after", "create": "true"}
 
 
@@ -31,12 +29,12 @@ HOOK = {"name": "a", "when": "after", "create": "true"}
         ({"hooks": []}, ["m1: undo the hook a"]),
         ({"hooks": [HOOK | {"create": "false"}]}, ["m1: undo the hook a, and run it again"]),
         ({"hooks": [HOOK | {"delete": "true"}]}, ["m1: note the new settings of the hook a in the state"]),
-        ({"hosts": [host(), host(2, "client")]}, ["m2: run the hook a"]),
+        ({"hosts": [host("m1"), host("m2", "client")]}, ["m2: run the hook a"]),
     ],
 )
 def test_hooks(edit, changes):
-    state = State(hooks=(Job.of(settings(hooks=[HOOK]), "a", "m1").dump().decode(),))
-    assert list(hook_changes(settings(**{"hooks": [HOOK]} | edit), state)) == changes
+    state = State(hooks=(Job.of(settings("m1", hooks=[HOOK]), "a", "m1").dump().decode(),))
+    assert list(hook_changes(settings("m1", **{"hooks": [HOOK]} | edit), state)) == changes
 
 
 @pytest.mark.parametrize(
@@ -58,16 +56,16 @@ def test_hooks(edit, changes):
 )
 def test_a_schedule(expression, timer, backup, problem):
     """`timer` and `backup` are the hours since each was written. It is a Wednesday's noon."""
-    seen, ago = view(backup={"schedule": expression}), lambda hours: NOW - timedelta(hours=hours)
-    written = {schedule.JOB: NOW}
-    if timer is not None:
-        written[schedule.TIMER] = ago(timer)
+    cluster = installed("m1", "m2", "m3", backup={"schedule": expression}).but(now=NOW)
+    if timer is None:
+        cluster = cluster.with_files("*", {schedule.TIMER: None})
+    else:
+        cluster = cluster.with_files("*", {schedule.TIMER: b""}, at=NOW - timedelta(hours=timer))
     if backup is not None:
-        written[f"{layout.BACKUPS}/{CLUSTER[:8]}-{ago(backup):%Y%m%dT%H%M%SZ}-m1.backup"] = NOW
-    entries = {path: Entry("file", 0o600, "root", 1, f"1.2.1.{t.timestamp():.9f}.0.0") for path, t in written.items()}
-    seen = replace(seen, seen={at: replace(facts, files=Listing(entries)) for at, facts in seen.seen.items()})
+        name = f"{CLUSTER[:8]}-{NOW - timedelta(hours=backup):%Y%m%dT%H%M%SZ}-m1.backup"
+        cluster = cluster.with_files("*", {f"{layout.BACKUPS}/{name}": b""}, at=NOW)
     here = SimpleNamespace(host=lambda one: Host(one.model_copy(update={"root": "/tmp"}), LocalTransport()))
-    found = asyncio.run(lapses.of_backups(here, seen))
+    found = asyncio.run(lapses.of_backups(here, cluster.with_files("*", {schedule.JOB: b""}, at=NOW).view))
     assert [problem in text for text in found] == ([True] if problem else [])
 
 
@@ -76,7 +74,6 @@ def test_an_authority_lasts_as_long_as_its_chain(root, own, lapsing):
     above = issue("root", days=(-1, root))
     authority = issue("ours", by=above, days=(-1, own))
     pair = {"cert": authority.cert + above.cert, "key": authority.key}
-    blank = replace(view(stored=False, certificates={"authority": pair}), now=above.certificate.not_valid_before_utc)
-    blank = replace(blank, identity=Identity(owner="me", keyring=Keyring(cluster=CLUSTER)))
-    found = list(lapses.of_certificates(replace(blank, identity=plan(blank)[0])))
+    new = blank(certificates={"authority": pair}).but(identity=identity(0), now=above.certificate.not_valid_before_utc)
+    found = list(lapses.of_certificates(new.but(identity=plan(new.view)[0]).view))
     assert [text.startswith("The authority ca expires") for text in found] == [True] * lapsing

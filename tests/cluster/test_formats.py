@@ -6,9 +6,9 @@ import pytest
 from pulumi_slipway.core.record import Marker
 from pulumi_slipway.errors import SlipwayError
 
-from tests.workers.made_up import settings, view
+from tests.support.model import installed
 
-VIEW = view(settings())
+VIEW = installed().view
 DOCUMENTS = (VIEW.identity, VIEW.keyring, VIEW.record, Marker(cluster="a", owner="b", address="192.0.2.1"))
 
 

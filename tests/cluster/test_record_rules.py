@@ -2,79 +2,41 @@
 
 import asyncio
 import json
-from dataclasses import replace
-from datetime import UTC, datetime
 from itertools import pairwise
-from pathlib import Path
 
 import pytest
 from pulumi_slipway.certificates import keyring
-from pulumi_slipway.certificates.placement import placement
-from pulumi_slipway.config import Version, resolve
+from pulumi_slipway.config import Version
 from pulumi_slipway.core import ending, layout, locking, versions
-from pulumi_slipway.core.facts import Blind, Data, Facts
 from pulumi_slipway.core.keyring import KINDS
-from pulumi_slipway.core.record import Founding, Marker, Record, Stance
-from pulumi_slipway.core.view import View
+from pulumi_slipway.core.ready import ready_path
+from pulumi_slipway.core.record import Record, Stance
 from pulumi_slipway.errors import Refusal, SlipwayError
 from pulumi_slipway.host import lock
 from pulumi_slipway.host.host import Host
 from pulumi_slipway.host.local import LocalTransport
-from pulumi_slipway.host.services import ServiceState
-from pulumi_slipway.host.survey import Entry, Listing
-from pulumi_slipway.host.system import System
 from pulumi_slipway.lifecycle import ownership, removal, shrinking, transitions
 
-NOW = datetime.now(UTC)
+from tests.support import model
+from tests.support.model import CLUSTER, address, blank, identity
+
 MASTERS = ("m1", "m2", "m3")
-FOUNDING = Founding(token="t", founders=("198.51.100.1",), version="3.5.16", kubernetes="1.34.3", open=False)
 
 
-def settings(*names, **more):
-    hosts = [
-        {"name": name, "address": f"198.51.100.{int(name[1:]) + 100 * (name[0] == 'w')}"}
-        | {"roles": ["worker"] if name[0] == "w" else ["master", "etcd"]}
-        for name in names or MASTERS
-    ]
-    return resolve({"kubernetes": "1.34.3", "etcd": "3.5.16", "hosts": hosts} | more, Path())
+def installed(*names):
+    return model.installed(*names or MASTERS, etcd="3.5.16")
 
 
-def rotated(generation, trust_from=1):
-    return settings(rotate={kind: {"generation": generation, "trustFrom": trust_from} for kind in KINDS})
-
-
-FIRST = keyring.plan(View(settings(), keyring.new_identity(), {}, NOW))[0]
-IDENTITY = keyring.plan(View(rotated(2), FIRST, {}, NOW))[0]
-CLUSTER = IDENTITY.keyring.cluster
-
-
-def recorded(asked, active=1, trusted=(1,)):
-    ids = {(key.kind, key.generation): key.id for key in IDENTITY.keyring.keys}
+def rotating(active, trusted, trust_from=1):
+    """A cluster at this stage of a rotation of every key to generation 2."""
+    ids = {(key.kind, key.generation): key.id for key in identity(2).keyring.keys}
     stances = {k: Stance(active=ids[k, active], trusted=tuple(ids[k, n] for n in trusted)) for k in KINDS}
-    return View(asked, IDENTITY, {}, NOW).record.but(stances=stances, founding=FOUNDING, serial=5)
+    rotate = {kind: {"generation": 2, "trustFrom": trust_from} for kind in KINDS}
+    return blank(*MASTERS, rotate=rotate).but(identity=identity(2)).with_record(stances=stances).applied()
 
 
-def facts(contents, **more):
-    entries = {path: Entry("file", 0o600, "root", 0, "", text) for path, text in contents.items() if text is not None}
-    marker = Marker.load(contents.get(layout.MARKER))
-    return Facts(Listing(entries, {"data folder": "yes"}), System(), **{"services": {}, "marker": marker} | more)
-
-
-def installed(record, asked, instead=None, version="1.34.3", **more):
-    """A view of hosts as a run left them with this record. `instead` has other content for some of their files."""
-    blank = View(asked, IDENTITY, {host.address: facts({}) for host in record.roster}, NOW, record)
-    seen = {host.address: facts({}) for host in asked.hosts}
-    for host in record.roster:
-        contents = {file.path: file.content for file in placement(blank, host).files}
-        marker = Marker(cluster=CLUSTER, owner=record.owner, address=host.address)
-        contents |= {layout.MARKER: marker.dump(), layout.RECORD: record.dump(), **(instead or {})}
-        running = (
-            {layout.API_SERVER: version, layout.ETCD: "3.5.16"} if "master" in host.roles else {"kubelet": version}
-        )
-        services = {name: ServiceState(1, version=number) for name, number in running.items()}
-        data = Data(record.founding.cluster_id, 1) if "etcd" in host.roles else None
-        seen[host.address] = facts(contents, **{"services": services, "data": data} | more)
-    return View(asked, IDENTITY, seen, NOW, leads=record.roster)
+def with_copies(cluster, record):
+    return cluster.with_files("*", {layout.RECORD: record.dump()})
 
 
 def keys(record):
@@ -84,60 +46,60 @@ def keys(record):
 @pytest.mark.parametrize(("active", "trusted"), [(1, (1,)), (1, (1, 2)), (2, (1, 2)), (2, (2,))])
 @pytest.mark.parametrize("damage", [None, b"", b'{"format": 1, "clu', b"\xff\0", b"[" * 100_000, b'{"format": 1}'])
 def test_a_lost_record_is_rebuilt_at_every_stage_of_a_rotation(active, trusted, damage):
-    record = recorded(rotated(2), active, trusted)
-    view = installed(record, rotated(2), {layout.RECORD: damage, layout.MARKER: damage})
+    cluster = rotating(active, trusted)
+    record, view = cluster.record, cluster.with_files("*", {layout.RECORD: damage, layout.MARKER: damage}).view
     assert keys(view.stored) == keys(record) and view.stored.stances["encryption"].unsettled == (len(trusted) > 1)
-    assert (view.stored.founding.cluster_id, view.stored.founding.open) == (FOUNDING.cluster_id, False)
+    assert (view.stored.founding.cluster_id, view.stored.founding.open) == (record.founding.cluster_id, False)
     assert all(map(view.is_ours, record.roster)) and not ownership.findings(view, known=True)
 
 
 def test_a_sound_record_is_never_corrected_by_hosts_that_lag_behind_it():
-    stages = [recorded(rotated(2, 2), *stage) for stage in ((1, (1,)), (1, (1, 2)), (2, (1, 2)), (2, (2,)))]
+    stages = [rotating(*stage, trust_from=2) for stage in ((1, (1,)), (1, (1, 2)), (2, (1, 2)), (2, (2,)))]
     for before, after in pairwise(stages):
-        assert installed(before, rotated(2, 2), {layout.RECORD: after.dump()}).stored == Record.load(after.dump())
+        assert with_copies(before, after.record).view.stored == Record.load(after.record.dump())
 
 
 def test_a_stale_record_trusts_no_retired_key_again():
-    now = recorded(rotated(2, 2), 2, (2,))
-    for stale in (recorded(settings()), recorded(rotated(2), 2, (1, 2))):
-        found = installed(now, rotated(2, 2), {layout.RECORD: stale.dump()}).stored
+    cluster = rotating(2, (2,), trust_from=2)
+    now = cluster.record
+    for stale in (installed(), rotating(2, (1, 2))):
+        found = with_copies(cluster, stale.record).view.stored
         assert keys(found)["authority"] == keys(now)["authority"]
         assert keys(found)["serviceAccount"] == keys(now)["serviceAccount"]
         assert found.stances["encryption"].active == now.stances["encryption"].active
 
 
 def test_a_stale_record_skips_no_host_that_the_state_knows():
-    stale = recorded(settings("m1"))
-    view = installed(recorded(settings()), settings("m1", "m2"), {layout.RECORD: stale.dump()})
+    view = with_copies(installed().edit("m1", "m2"), installed("m1").record).view
     assert [host.name for host in view.stored.roster] == list(MASTERS)
 
 
 def test_a_record_from_before_a_restore_is_believed_only_over_data_that_does_not_run():
-    stale = recorded(settings())
-    now = stale.but(founding=FOUNDING.model_copy(update={"token": "restored"}))
-    running = installed(now, settings(), {layout.RECORD: stale.dump()})
-    assert running.stored.founding.cluster_id == now.founding.cluster_id
-    stopped = installed(now, settings(), {layout.RECORD: stale.dump()}, services={})
+    restored = blank(*MASTERS).founded().with_founding(token="restored").applied()
+    running = with_copies(restored, installed().record)
+    assert running.view.stored.founding.cluster_id == restored.record.founding.cluster_id
+    assert restored.record.founding.cluster_id != installed().record.founding.cluster_id
+    stopped = running.stopped("*").view
     assert all("If that file is an old copy, remove it" in line for line in ownership.findings(stopped, known=True))
     assert len(ownership.findings(stopped, known=True)) == 3
 
 
 def test_a_host_key_of_a_later_release_does_not_make_a_record_unreadable():
-    record = recorded(settings())
+    record = installed().record
     fields = json.loads(record.dump())
     fields["roster"][0] |= {"addresses": ["2001:db8::1"], "ssh": {"user": "-x", "later": 1}}
     assert [host.address for host in Record.load(json.dumps(fields)).roster] == [h.address for h in record.roster]
 
 
 def test_a_host_with_no_marker_at_an_unknown_address_is_not_taken():
-    view = installed(recorded(settings()), settings(), {layout.MARKER: b""})
-    moved = {**view.seen, "198.51.100.4": view.seen["198.51.100.3"]}
-    [finding] = ownership.findings(replace(view, settings=settings("m1", "m2", "m4"), seen=moved), known=True)[:1]
+    cluster = installed().with_files("*", {layout.MARKER: b""})
+    moved = cluster.but(seen={**cluster.seen, address("m4"): cluster.facts("m3")}).edit("m1", "m2", "m4")
+    [finding] = ownership.findings(moved.view, known=True)[:1]
     assert finding.startswith("m4 (198.51.100.4): Slipway has installed something on it, but")
 
 
 def test_an_empty_stack_is_told_to_log_in_before_it_is_told_to_adopt():
-    view = replace(installed(recorded(settings()), settings()), identity=keyring.new_identity(), leads=())
+    view = installed().but(identity=keyring.new_identity(), leads=()).view
     [finding] = ownership.other_clusters(view)
     assert finding.index("pulumi login") < finding.index(f"slipway:adopt: {CLUSTER}")
 
@@ -161,23 +123,27 @@ WORKERS = tuple(f"w{number}" for number in range(1, 21))
     ],
 )
 def test_what_a_protected_cluster_may_lose(listed, more, line):
-    found = list(shrinking.findings(installed(recorded(settings(*MASTERS, *WORKERS)), settings(*listed, **more))))
+    found = list(shrinking.findings(installed(*MASTERS, *WORKERS).edit(*listed, **more).view))
     assert [finding.rpartition("slipway:remove: ")[2] for finding in found] == ([line] if line else [])
 
 
 def test_a_replacement_that_was_killed_goes_on_and_a_failed_join_can_be_taken_back():
-    replacing = installed(recorded(settings()), settings("m1", "m2", "m4")).record
-    assert not list(shrinking.findings(installed(replacing, settings("m1", "m2", "m4"))))
-    growing = installed(recorded(settings()), settings(*MASTERS, "m4")).record
-    view = installed(growing, settings())
-    assert list(shrinking.findings(view))
-    never_ran = replace(view.seen["198.51.100.4"], services={})
-    assert not list(shrinking.findings(replace(view, seen={**view.seen, "198.51.100.4": never_ran})))
+    assert not list(shrinking.findings(installed().edit("m1", "m2", "m4").applied().view))
+    taken_back = installed().edit(*MASTERS, "m4").applied().edit(*MASTERS)
+    assert list(shrinking.findings(taken_back.view))
+    never_ran = installed().edit(*MASTERS, "m4").claimed().edit(*MASTERS)
+    assert not list(shrinking.findings(never_ran.view))
 
 
-@pytest.mark.parametrize("hosts", [{"services": {}}, {"version": "1.33.4"}], ids=["nothing runs", "an old one is back"])
+@pytest.mark.parametrize("hosts", ["nothing runs", "an old one is back"])
 def test_no_version_goes_back_behind_the_data(hosts):
-    view = installed(recorded(settings()), settings(kubernetes="1.33.4", etcd="3.4.16"), **hosts)
+    cluster = installed().edit(kubernetes="1.33.4", etcd="3.4.16")
+    if hosts == "nothing runs":
+        view = (
+            cluster.stopped("*").with_files("*", {ready_path(layout.API_SERVER): None, ready_path("etcd"): None}).view
+        )
+    else:
+        view = cluster.with_service("*", layout.API_SERVER, version="1.33.4").view
     assert [line.partition(" would be a downgrade")[0] for line in transitions.findings(view)] == [
         "slipway:kubernetes: the cluster's data was written by 1.34.3, so 1.33.4",
         "slipway:etcd: the cluster's data was written by 3.5.16, so 3.4.16",
@@ -186,16 +152,14 @@ def test_no_version_goes_back_behind_the_data(hosts):
 
 
 def test_a_new_cluster_gets_an_etcd_that_may_be_upgraded_and_an_old_one_keeps_its_own():
-    chosen = {minor: settings(kubernetes=f"1.{minor}.0", etcd=None) for minor in range(30, 39)}
-    defaults = {minor: str(versions.wanted_etcd(View(asked, IDENTITY, {}, NOW))) for minor, asked in chosen.items()}
+    defaults = {minor: str(versions.wanted_etcd(blank(kubernetes=f"1.{minor}.0").view)) for minor in range(30, 39)}
     assert list(defaults.values()) == ["3.5.37"] * 4 + ["3.6.18"] * 3 + ["3.7.5"] * 2
-    assert versions.wanted_etcd(installed(recorded(settings()), chosen[34])) == Version(3, 5, 16)
+    assert versions.wanted_etcd(installed().edit(kubernetes="1.34.0", etcd=None).view) == Version(3, 5, 16)
 
 
 @pytest.mark.parametrize("locked", [(), (1,), (3,)])
 def test_a_lock_on_a_minority_excludes_nobody(locked):
-    view = installed(recorded(settings()).but(voters=tuple(f"198.51.100.{n}" for n in (1, 2, 3))), settings())
-    view = replace(view, seen={**view.seen, "198.51.100.2": Blind("no answer", down=True)})
+    view = installed().down("m2").view
     locking._check_majority(view, [], ["198.51.100.1", "198.51.100.3"])
     with pytest.raises(Refusal, match=r"m2 \(198.51.100.2\).* can't be locked"):
         locking._check_majority(view, [], [f"198.51.100.{number}" for number in locked])
@@ -203,7 +167,7 @@ def test_a_lock_on_a_minority_excludes_nobody(locked):
 
 def test_a_lock_counts_as_lost_once_its_host_may_have_let_go(tmp_path, monkeypatch):
     async def sleep_through_it():
-        host = settings().hosts[0].model_copy(update={"root": str(tmp_path), "connection": "local"})
+        host = model.settings().hosts[0].model_copy(update={"root": str(tmp_path), "connection": "local"})
         taken = await lock.Lock.take(Host(host, LocalTransport()), "a test")
         before, now = taken.held, lock.time.time()
         with monkeypatch.context() as patch:

@@ -1,23 +1,17 @@
 """The pure rules for damaged members, and for a founding that an old record says is open."""
 
-from dataclasses import replace
+from functools import cache
 from pathlib import Path
 
 import pytest
-from pulumi_slipway.config import Version
 from pulumi_slipway.core import layout
-from pulumi_slipway.core.daemons import Daemon
-from pulumi_slipway.core.facts import Blind, Data
-from pulumi_slipway.core.record import Founding
+from pulumi_slipway.core.facts import Data
 from pulumi_slipway.errors import Refusal
 from pulumi_slipway.etcd import corruption, crashes, founding, member, quorum
-from pulumi_slipway.etcd.api import Member, Status
 from pulumi_slipway.etcd.data import MEMBER
 from pulumi_slipway.etcd.observe import Cluster
-from pulumi_slipway.host.services import Service, ServiceState
-from pulumi_slipway.host.survey import Entry, Listing
 
-from tests.backup import samples
+from tests.support.model import address, blank, kinds
 
 LOGS = sorted(Path(__file__).with_name("logs").iterdir())
 START = '{"level":"info","msg":"starting an etcd server"}\n'
@@ -54,59 +48,41 @@ def test_another_cause_is_no_damage_even_after_an_earlier_crash_on_the_data(then
     assert not any(verdict(f"{log.read_text()}{then}\n") for log in LOGS)
 
 
-def address(number):
-    return f"198.51.100.{number}"
+@cache
+def founded(*names):
+    """With a token of its own, so that a new founding does not take the data for its own."""
+    return blank(*names, etcd="3.5.16").founded().with_founding(token="t").applied()
 
 
-def seen(*hosts, recorded=None, listed=None):
-    """A view and what etcd says. Each host is `up`, `stopped`, `looping`, `down` or `wiped`, and may be `zeroed`."""
-    numbers = range(1, len(hosts) + 1)
-    entries = [{"name": f"m{n}", "address": address(n), "roles": ["master", "etcd"]} for n in numbers]
-    view = samples.view(("1.34.3",) * len(hosts), hosts=entries)
-    voters = tuple(map(address, numbers))
-    first = Founding(token="t", founders=voters, version="3.5.16", open=False)
-    facts, statuses = {}, {}
-    for number, words in zip(numbers, hosts, strict=True):
-        data = None if "wiped" in words else ZEROED if "zeroed" in words else Data(first.cluster_id, number)
-        facts[address(number)] = Blind("no route", down=True)
-        if words != "down":
-            facts[address(number)] = replace(
-                view.seen[address(number)],
-                data=data,
-                files=Listing({MEMBER: Entry("folder", 0o700, "etcd", 1, "")} if data else {}),
-                services={layout.ETCD: ServiceState(1 if "up" in words else None, looping="looping" in words)},
-            )
-        if "up" in words:
-            statuses[address(number)] = Status(first.cluster_id, number, 0, Version(3, 5, 16), 1, 1, 1, False, ())
-    if 2 * len(statuses) > len(hosts):
-        leader = next(iter(statuses.values())).member
-        statuses = {at: replace(status, leader=leader) for at, status in statuses.items()}
-    members = tuple(Member(n, f"m{n}", layout.peer_url(address(n)), False, True) for n in numbers)
-    record = view.saved.but(roster=view.settings.hosts, voters=voters, founding=recorded(first) if recorded else first)
-    settings = samples.settings(hosts=entries[:listed])
-    return replace(view, seen=facts, saved=record, settings=settings), Cluster(
-        statuses, {}, members if statuses else None
-    )
+def seen(*hosts):
+    """A cluster whose hosts are each `up`, `stopped`, `looping`, `down` or `wiped`, and may be `zeroed`."""
+    names = [f"m{number}" for number in range(1, len(hosts) + 1)]
+    cluster = founded(*names)
+    for name, words in zip(names, hosts, strict=True):
+        if "up" not in words:
+            cluster = cluster.stopped(name, layout.ETCD, looping="looping" in words)
+        if "zeroed" in words:
+            cluster = cluster.with_facts(name, data=ZEROED)
+        if "wiped" in words:
+            cluster = cluster.with_facts(name, data=None).with_files(name, {MEMBER: None})
+        if words == "down":
+            cluster = cluster.down(name)
+    return cluster
 
 
-def daemons(view):
-    service = Service(layout.ETCD, "", ("etcd",))
-    return {host: Daemon(host, view.facts(host), service, None, {}) for host in view.visible(view.settings.hosts)}
-
-
-def kinds(steps):
-    return [kind for step in steps for kind in (kinds(step.parts) if step.parts else [step.kind])]
+def quorum_plan(*hosts):
+    cluster = seen(*hosts)
+    return kinds(quorum.plan(cluster.view, cluster.etcd, cluster.etcd_daemons(as_installed=True)))
 
 
 def last_member_s_plan(*hosts):
-    view, cluster = seen(*hosts)
-    return kinds(member.plan(view, cluster, daemons(view)[view.settings.hosts[-1]]))
+    cluster = seen(*hosts)
+    return kinds(member.plan(cluster.view, cluster.etcd, cluster.etcd_daemon(f"m{len(hosts)}")))
 
 
 @pytest.mark.parametrize("hosts", [("up", "up", "up zeroed"), ("up", "up zeroed"), ("up zeroed",) * 3])
 def test_a_running_member_with_a_zeroed_log_leaves_in_its_turn_before_it_is_stopped(hosts):
-    view, cluster = seen(*hosts)
-    assert not quorum.plan(view, cluster, daemons(view))
+    assert not quorum_plan(*hosts)
     assert last_member_s_plan(*hosts)[:4] == ["evict member", "check quorum", "stop service", "move data aside"]
 
 
@@ -122,17 +98,15 @@ def test_a_member_is_not_evicted_if_it_could_not_join_again():
 
 
 def test_a_stopped_member_with_a_zeroed_log_is_evicted_beside_a_quorum():
-    view, cluster = seen("up", "up", "looping zeroed")
-    assert kinds(quorum.plan(view, cluster, daemons(view))) == ["evict member"]
+    assert quorum_plan("up", "up", "looping zeroed") == ["evict member"]
 
 
 @pytest.mark.parametrize(
     "hosts", [("zeroed",), ("up", "zeroed"), ("stopped", "zeroed", "zeroed"), ("up", "down", "zeroed")]
 )
 def test_without_a_quorum_a_zeroed_log_is_named_with_the_way_out(hosts):
-    view, cluster = seen(*hosts)
     with pytest.raises(Refusal, match=r"damaged write-ahead log.*slipway restore.*--offline m\d"):
-        quorum.plan(view, cluster, daemons(view))
+        quorum_plan(*hosts)
 
 
 def test_no_data_is_moved_before_a_quorum_was_seen():
@@ -161,14 +135,14 @@ def test_a_member_between_two_crashes_is_not_passed_over():
     ],
 )
 def test_who_is_rebuilt_under_the_alarm(digests, accused, evicted):
-    view, cluster = seen(*("down" if digest == "-" else "up" for digest in digests))
-    found = {address(number): digest for number, digest in enumerate(digests, 1) if digest != "-"}
+    cluster = seen(*("down" if digest == "-" else "up" for digest in digests))
+    found = {address(f"m{number}"): digest for number, digest in enumerate(digests, 1) if digest != "-"}
     evidence = corruption.Evidence(frozenset(accused), found)
     if evicted is None:
         with pytest.raises(Refusal, match="CORRUPT"):
-            corruption.plan(view, cluster, evidence)
+            corruption.plan(cluster.view, cluster.etcd, evidence)
     else:
-        *evictions, last = corruption.plan(view, cluster, evidence)
+        *evictions, last = corruption.plan(cluster.view, cluster.etcd, evidence)
         assert ([step.host.name for step in evictions], last.kind) == (evicted, "clear alarm")
 
 
@@ -176,9 +150,11 @@ def reopened(**changes):
     return lambda first: first.model_copy(update={"open": True, **changes})
 
 
-def founding_plan(*hosts, used=("m1 has had an API server",), **more):
-    view, _ = seen(*hosts, **more)
-    return kinds(founding.plan(view, Cluster(), daemons(view), used))
+def founding_plan(*hosts, recorded, used=("m1 has had an API server",), listed=None):
+    cluster = seen(*hosts)
+    cluster = cluster.but(saved=cluster.record.but(founding=recorded(cluster.record.founding)))
+    cluster = cluster.edit(hosts=cluster.raw["hosts"][:listed])
+    return kinds(founding.plan(cluster.view, Cluster(), cluster.etcd_daemons(), used))
 
 
 @pytest.mark.parametrize("listed", [2, 3])

@@ -15,14 +15,13 @@ from tests.flags.clusters import (
     DEFAULT_ISSUER,
     MASTER,
     WORKER,
-    applied,
     blank,
     edited,
     rebuilt,
     refusals,
+    released,
     running,
     settings,
-    with_files,
 )
 from tests.support.stack import CHECKOUT
 
@@ -169,20 +168,20 @@ def test_a_harmful_value_is_refused_as_a_change_alone(raw):
     found = refusals(edited(running(**hosts_of(raw)), **raw))
     assert found
     assert "hunter2" not in "".join(found)
-    assert refusals(blank(settings(**raw))) == found
+    assert refusals(blank(**raw)) == found
     warnings = flag_rules.warnings(settings(**raw))
     assert all(any(warning.startswith(finding) for warning in warnings) for finding in found)
 
-    released = running(released=True, **raw)
-    assert refusals(released) == []
-    assert refusals(rebuilt(released)) == []
-    upgraded = applied(released)
+    old = released(**raw)
+    assert refusals(old) == []
+    assert refusals(rebuilt(old)) == []
+    upgraded = old.applied()
     assert refusals(upgraded) == refusals(rebuilt(upgraded)) == []
     assert "hunter2" not in upgraded.record.dump().decode()
 
 
 def test_every_limit_has_a_sample():
-    sampled = {breach.key for raw in HARMFUL for breach in flag_changes.asked_for(blank(settings(**raw)), {})}
+    sampled = {breach.key for raw in HARMFUL for breach in flag_changes.asked_for(blank(**raw).view, {})}
     assert sampled == {Breach(program, limit).key for program, limits in LIMITS.items() for limit in limits}
 
 
@@ -194,7 +193,7 @@ def test_a_harmless_value_is_let_through(raw):
 
 def test_a_value_that_was_given_up_does_not_come_back():
     harmful = {"flags": {"etcd": {"unsafe-no-fsync": True}}}
-    mended = applied(edited(running(released=True, **harmful)))
+    mended = edited(released(**harmful)).applied()
     assert refusals(edited(mended, **harmful))
     assert refusals(edited(rebuilt(mended), **harmful))
 
@@ -207,7 +206,7 @@ def test_a_first_balancer_is_refused_where_it_would_be_blind():
 
 def test_a_list_of_controllers_may_found_a_cluster_but_not_narrow_one():
     raw = {"hosts": [MASTER], "flags": {"controllerManager": {"controllers": "namespace-controller"}}}
-    assert refusals(blank(settings(**raw))) == refusals(running(**raw)) == []
+    assert refusals(blank(**raw)) == refusals(running(**raw)) == []
     [finding] = refusals(edited(running(hosts=[MASTER]), **raw))
     assert "has no *" in finding
 
@@ -223,15 +222,15 @@ def test_a_list_of_controllers_may_found_a_cluster_but_not_narrow_one():
     ],
 )
 def test_an_emulated_version_moves_as_a_version_does(before, version, after, allowed):
-    view = running(flags={"apiserver": {"emulated-version": before}})
-    found = refusals(edited(view, kubernetes=version, flags={"apiserver": {"emulated-version": after}}))
+    cluster = running(flags={"apiserver": {"emulated-version": before}})
+    found = refusals(edited(cluster, kubernetes=version, flags={"apiserver": {"emulated-version": after}}))
     assert bool(found) != allowed
 
 
 def test_objects_in_another_etcd_stay_there():
-    view = running(released=True, flags={"apiserver": {"etcd-servers-overrides": "/pods#https://a"}})
-    for cluster in (view, rebuilt(applied(view))):
-        [finding] = pinned_flags.overrides(edited(cluster))
+    old = released(flags={"apiserver": {"etcd-servers-overrides": "/pods#https://a"}})
+    for cluster in (old, rebuilt(old.applied())):
+        [finding] = pinned_flags.overrides(edited(cluster).view)
         assert "would vanish" in finding
 
 
@@ -255,7 +254,7 @@ def test_check_names_a_file_that_is_not_supplied_to_the_role():
     for files in ([], [{"path": FILE, "content": "a", "roles": ["worker"]}]):
         [warning] = flag_rules.warnings(settings(flags=flags, files=files))
         assert "audit-policy-file: names a file that slipway:files does not put on m1" in warning
-        view = blank(settings(flags=flags, files=files))
+        view = blank(flags=flags, files=files).view
         assert [one.flag for one in named_files.unsupplied(view, view.listed[MASTER["address"]])] == [
             "audit-policy-file"
         ]
@@ -263,12 +262,12 @@ def test_check_names_a_file_that_is_not_supplied_to_the_role():
 
 
 def test_a_supplied_file_may_be_named_with_the_root_before_it():
-    chosen = settings(
+    view = blank(
         hosts=[MASTER | {"root": "/r", "connection": "local"}],
         flags={"apiserver": {"audit-policy-file": f"/r{FILE}"}},
         files=[{"path": FILE, "content": "a"}],
-    )
-    assert flag_rules.warnings(chosen) == list(named_files.unsupplied(blank(chosen), chosen.hosts[0])) == []
+    ).view
+    assert flag_rules.warnings(view.settings) == list(named_files.unsupplied(view, view.settings.hosts[0])) == []
 
 
 @pytest.mark.parametrize("page", ["docs/security.md", "docs/flags.md", *EXAMPLES])
@@ -277,13 +276,13 @@ def test_the_examples_are_let_through(page):
     blocks = re.findall(r"(?s)```yaml\n(slipway:flags.*?)```", text)
     examples = [yaml.safe_load(block) for block in blocks] if blocks else [yaml.safe_load(text)["config"]]
     for example in examples:
-        chosen = settings(**{key.removeprefix("slipway:"): value for key, value in example.items()})
-        assert flag_rules.warnings(chosen) == refusals(blank(chosen)) == []
+        cluster = blank(**{key.removeprefix("slipway:"): value for key, value in example.items()})
+        assert flag_rules.warnings(cluster.settings) == refusals(cluster) == []
 
 
 def test_a_container_does_not_see_every_file_of_its_host():
-    view = blank(settings(runtime="container"))
-    host = view.listed[MASTER["address"]]
+    cluster = blank(runtime="container")
+    view, host = cluster.view, cluster.host("m1")
     outside, inside = (named_files.Named("apiserver", "audit-policy-file", path) for path in ("/srv/a", FILE))
     assert "container" in named_files.why_absent(view, host, outside, exists=True)
-    assert named_files.why_absent(with_files(view, host, {FILE: b""}), host, inside, exists=True) is None
+    assert named_files.why_absent(cluster.with_files("m1", {FILE: b""}).view, host, inside, exists=True) is None

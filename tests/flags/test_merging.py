@@ -10,12 +10,12 @@ from pulumi_slipway.host.services.model import Container
 from tests.flags.clusters import (
     DEFAULT_ISSUER,
     MASTER,
-    applied,
     blank,
     command_line,
     edited,
     rebuilt,
     refusals,
+    released,
     running,
     settings,
 )
@@ -38,40 +38,40 @@ MERGED = [
 ]
 
 
-def api(view=None, **flags):
+def api(cluster=None, **flags):
     raw = {"flags": {"apiserver": flags}}
-    return edited(view, **raw) if view else blank(settings(**raw))
+    return edited(cluster, **raw) if cluster else blank(**raw)
 
 
 @pytest.mark.parametrize(("program", "flag", "value", "merged"), MERGED)
 def test_a_new_value_is_merged_and_stays_so(program, flag, value, merged):
-    view = edited(running(), flags={KEYS[program]: {flag: value}})
-    assert refusals(view) == []
-    for moment in (view, applied(view), rebuilt(applied(view))):
+    cluster = edited(running(), flags={KEYS[program]: {flag: value}})
+    assert refusals(cluster) == []
+    for moment in (cluster, cluster.applied(), rebuilt(cluster.applied())):
         assert command_line(moment, program)[flag] == (merged,)
 
 
 @pytest.mark.parametrize(("program", "flag", "value"), [*(row[:3] for row in MERGED), ("apiserver", ISSUER, A)])
 def test_a_cluster_that_runs_with_a_value_is_not_restarted_for_it(program, flag, value):
-    view = running(released=True, flags={KEYS[program]: {flag: value}})
-    for moment in (view, applied(view)):
+    cluster = released(flags={KEYS[program]: {flag: value}})
+    for moment in (cluster, cluster.applied()):
         assert list(command_line(moment, program)[flag]) == (value if isinstance(value, list) else [value])
         assert refusals(moment) == []
 
 
 def test_a_list_of_controllers_means_just_those():
-    view = blank(settings(flags={"controllerManager": {"controllers": "namespace-controller,ttl"}}))
-    assert command_line(view, "controller_manager")["controllers"] == ("namespace-controller,ttl",)
+    cluster = blank(flags={"controllerManager": {"controllers": "namespace-controller,ttl"}})
+    assert command_line(cluster, "controller_manager")["controllers"] == ("namespace-controller,ttl",)
 
 
 def test_node_restriction_is_on_unless_it_is_disabled_by_name():
     pull = {"enable-admission-plugins": "AlwaysPullImages"}
-    released = running(released=True, flags={"apiserver": pull})
-    for view in (api(**pull), released):
-        assert command_line(view)["enable-admission-plugins"] == ("NodeRestriction,AlwaysPullImages",)
+    old = released(flags={"apiserver": pull})
+    for cluster in (api(**pull), old):
+        assert command_line(cluster)["enable-admission-plugins"] == ("NodeRestriction,AlwaysPullImages",)
     off = {"disable-admission-plugins": "NodeRestriction"}
-    as_it_runs = commands.proven(released, "master", "kube-apiserver")[0].flags
-    assert command_line(api(released, **pull, **off)) == as_it_runs
+    as_it_runs = commands.proven(old.view, "master", "kube-apiserver")[0].flags
+    assert command_line(api(old, **pull, **off)) == as_it_runs
     assert not {"enable-admission-plugins", "disable-admission-plugins"} & command_line(api(**off)).keys()
 
 
@@ -80,35 +80,35 @@ def test_an_authorization_file_takes_the_place_of_the_modes():
 
 
 def test_the_issuers_of_tokens_in_use_go_only_by_an_explicit_word():
-    view = api(running(), **{ISSUER: A})
-    assert (command_line(view)[ISSUER], refusals(view)) == ((A, DEFAULT_ISSUER), [])
-    view = applied(view)
-    for cluster in (view, rebuilt(view)):
+    cluster = api(running(), **{ISSUER: A})
+    assert (command_line(cluster)[ISSUER], refusals(cluster)) == ((A, DEFAULT_ISSUER), [])
+    cluster = cluster.applied()
+    for moment in (cluster, rebuilt(cluster)):
         for flags in ({ISSUER: B}, {}):
-            [finding] = refusals(api(cluster, **flags))
+            [finding] = refusals(api(moment, **flags))
             assert "leaves out an issuer" in finding
-            assert A not in finding + cluster.record.dump().decode()
-    view = api(view, **{ISSUER: [B, f"-{A}", f"-{DEFAULT_ISSUER}"]})
-    assert (command_line(view)[ISSUER], refusals(view)) == ((B,), [])
-    view = api(applied(view), **{ISSUER: B})
-    for cluster in (view, rebuilt(view)):
-        assert (command_line(cluster)[ISSUER], refusals(cluster)) == ((B,), [])
+            assert A not in finding + moment.record.dump().decode()
+    cluster = api(cluster, **{ISSUER: [B, f"-{A}", f"-{DEFAULT_ISSUER}"]})
+    assert (command_line(cluster)[ISSUER], refusals(cluster)) == ((B,), [])
+    cluster = api(cluster.applied(), **{ISSUER: B})
+    for moment in (cluster, rebuilt(cluster)):
+        assert (command_line(moment)[ISSUER], refusals(moment)) == ((B,), [])
 
 
 def test_the_audiences_of_tokens_in_use_go_only_by_an_explicit_word():
-    view = applied(api(running(), **{AUDIENCES: "vault"}))
-    [finding] = refusals(api(view))
+    cluster = api(running(), **{AUDIENCES: "vault"}).applied()
+    [finding] = refusals(api(cluster))
     assert "leaves out an audience" in finding
-    back = api(view, **{AUDIENCES: "-vault"})
+    back = api(cluster, **{AUDIENCES: "-vault"})
     assert (AUDIENCES in command_line(back), refusals(back)) == (False, [])
-    alone = api(view, **{AUDIENCES: f"vault,-{DEFAULT_ISSUER}"})
+    alone = api(cluster, **{AUDIENCES: f"vault,-{DEFAULT_ISSUER}"})
     assert (command_line(alone)[AUDIENCES], refusals(alone)) == (("vault",), [])
-    assert command_line(api(applied(alone), **{AUDIENCES: "vault"}))[AUDIENCES] == ("vault",)
+    assert command_line(api(alone.applied(), **{AUDIENCES: "vault"}))[AUDIENCES] == ("vault",)
 
 
 def test_a_new_issuer_that_reached_one_master_can_be_taken_back():
     hosts = [MASTER, {"name": "m2", "address": "198.51.100.2", "roles": ["master"]}]
-    begun = applied(edited(running(hosts=hosts), hosts=hosts, flags={"apiserver": {ISSUER: A}}), only="m1")
+    begun = edited(running(hosts=hosts), hosts=hosts, flags={"apiserver": {ISSUER: A}}).applied(only="m1")
     assert refusals(edited(begun, hosts=hosts)) == []
 
 

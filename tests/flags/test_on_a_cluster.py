@@ -12,7 +12,7 @@ from pulumi_slipway.backup.format import Backup
 from pulumi_slipway.lifecycle import pinned_flags
 from pulumi_slipway.masters import pins
 
-from tests.flags.clusters import blank, settings
+from tests.flags.clusters import blank
 
 POLICY = "/etc/kubernetes/audit.yaml"
 AUTHORIZATION = "/etc/kubernetes/authorization.yaml"
@@ -137,8 +137,8 @@ def test_a_backup_tells_its_prefix_with_or_without_noted_flags(stack):
     stack.slipway("backup", file)
     noted = Backup.read(file)
     header = noted.header.model_copy(update={"record": noted.header.record.but(pinned_flags=None)})
-    other = blank(settings(flags={"apiserver": {"etcd-prefix": "/other"}}))
+    other = blank(flags={"apiserver": {"etcd-prefix": "/other"}}).view
     for backup in (noted, replace(noted, header=header)):
-        assert asyncio.run(pinned_flags.restore_findings(blank(settings()), backup)) == []
+        assert asyncio.run(pinned_flags.restore_findings(blank().view, backup)) == []
         [finding] = asyncio.run(pinned_flags.restore_findings(other, backup))
         assert "etcd-prefix: differs from what the backup's objects were stored with" in finding

@@ -11,8 +11,8 @@ from pulumi_slipway.host.host import Host
 from pulumi_slipway.host.local import LocalTransport
 from pulumi_slipway.host.services import Service, manager
 
+from tests.support.model import blank
 from tests.support.stack import eventually, is_alive
-from tests.workers.made_up import facts
 
 BINARY = "/opt/slipway/etcd-3.5.16-0123abcd/bin/etcd"
 REAL = HostSettings(name="m1", address="127.0.0.1", roles=("etcd",))
@@ -21,7 +21,8 @@ GOOD = Ready.of("3.5.16", [UNIT, File("/etc/theirs.conf", b"text")]).dump()
 
 
 def seen(text, binary=BINARY):
-    return facts({ready_path("etcd"): text, binary: b""}, owned={"/etc/theirs.conf": "files"})
+    cluster = blank().with_files("m1", {"/etc/theirs.conf": b""}, "files")
+    return cluster.with_files("m1", {ready_path("etcd"): text, binary: b""}).facts("m1")
 
 
 def edited(index=None, **changes):

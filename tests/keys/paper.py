@@ -1,29 +1,19 @@
-"""A cluster on paper: the real plans of the Keyring and the Rotation, over hosts that are only their files."""
+"""The model's cluster with keys of its own: the real plans of the Keyring and the Rotation, over its key files."""
 
 from datetime import UTC, datetime
-from pathlib import Path
 from unittest.mock import patch
 
 from pulumi_slipway.certificates import catalogue, keyring, proof, x509
 from pulumi_slipway.certificates.authorities import Trust
 from pulumi_slipway.certificates.placement import placement
-from pulumi_slipway.config import resolve
-from pulumi_slipway.core.facts import Facts
-from pulumi_slipway.core.record import Marker
-from pulumi_slipway.core.view import View
-from pulumi_slipway.host.survey import Entry, Listing
-from pulumi_slipway.host.system import System
 from pulumi_slipway.lifecycle import rotation
 
-
-def host(name, *roles):
-    number = int(name[1:]) + (10 if name.startswith("w") else 0)
-    return {"name": name, "address": f"198.51.100.{number}", "roles": list(roles or ("master", "etcd"))}
+from tests.support.model import blank, host
 
 
 class Paper:
     def __init__(self):
-        self.config = {"kubernetes": "1.34.3", "hosts": [host("m1"), host("w1", "worker")], "certificates": {}}
+        self.config = {"hosts": [host("m1"), host("w1")], "certificates": {}}
         self.identity, self.record, self.files = keyring.new_identity(), None, {}
 
     def ask(self, authority, generation=1, trust_from=1):
@@ -33,13 +23,12 @@ class Paper:
 
     @property
     def view(self):
-        settings, seen = resolve(self.config, Path("/nonexistent")), {}
-        for one in settings.hosts:
-            files = self.files.get(one.address, {})
-            entries = {path: Entry("file", 0o600, "root", len(data), "", data) for path, data in files.items()}
-            marker = Marker(cluster=self.identity.keyring.cluster, owner=self.identity.owner, address=one.address)
-            seen[one.address] = Facts(Listing(entries), System(), {}, marker if self.record else None)
-        return View(settings, self.identity, seen, datetime.now(UTC), self.record)
+        cluster = blank(**self.config).but(identity=self.identity, saved=self.record, now=datetime.now(UTC))
+        if self.record:
+            cluster = cluster.marked()
+        for one in cluster.settings.hosts:
+            cluster = cluster.with_files(one.name, self.files.get(one.address, {}))
+        return cluster.view
 
     @property
     def trust(self):

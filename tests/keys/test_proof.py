@@ -5,8 +5,9 @@ from pulumi_slipway.certificates import hosts, proof, x509
 from pulumi_slipway.errors import Refusal
 
 from tests.keys import shapes
-from tests.keys.paper import Paper, host
+from tests.keys.paper import Paper
 from tests.keys.shapes import BAD, BREAKS, GOOD, NARROW, ROOMY, SUCCESSIONS, below_root, ca
+from tests.support.model import host
 
 # Each proof is dozens of TLS handshakes, with a server in memory.
 pytestmark = pytest.mark.servers

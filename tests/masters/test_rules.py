@@ -1,23 +1,18 @@
 """The rules behind a trial, the health checks and the choice of a rollback, with no cluster."""
 
-import hashlib
 from datetime import UTC, datetime, timedelta
 
 import pytest
 from pulumi_slipway.config import Version
 from pulumi_slipway.core import fallback
-from pulumi_slipway.core.facts import Facts
 from pulumi_slipway.core.ready import Ready, ready_path
 from pulumi_slipway.host.files import NOTICE, File
 from pulumi_slipway.host.https import Reply
-from pulumi_slipway.host.services import ServiceState
-from pulumi_slipway.host.survey import Entry, Listing
-from pulumi_slipway.host.system import System
 from pulumi_slipway.masters import api, blockers, default_rbac, jobs, leaders, reports
 from pulumi_slipway.masters.leaders import Election, Lease
 from pulumi_slipway.masters.reports import Report
 
-from tests.workers import made_up
+from tests.support import model
 
 NOW = datetime(2030, 1, 1, tzinfo=UTC)
 SCHEDULER = "kube-scheduler"
@@ -72,7 +67,7 @@ def test_the_lease_and_the_profile_come_from_the_flags_or_the_schedulers_file():
         "profiles: [{schedulerName: packer}, {schedulerName: default-scheduler}]\n"
     )
     flags = {"scheduler": {"config": path}, "controllerManager": {"leader-elect-lease-duration": "40s"}}
-    settings = made_up.settings(files=[{"path": path, "content": content}], flags=flags)
+    settings = model.settings(files=[{"path": path, "content": content}], flags=flags)
     assert [leaders.lease_seconds(settings, name) for name in leaders.NAMES] == [90, 40]
     assert jobs.for_scheduler(settings)[0].body["spec"]["schedulerName"] == "packer"
 
@@ -172,12 +167,14 @@ def last_good(*arguments):
     ],
 )
 def test_a_rollback_goes_to_what_is_known_to_have_worked(kept, kept_at, running, chosen):
-    def entry(content, changed):
-        stamp = f"1.1.1.{changed}.0.{changed}.0"
-        return Entry("file", 0o600, "root", 1, stamp, content, hashlib.sha256(content).hexdigest())
-
-    ran = definition("running")
-    entries = {DEFINITION: entry(ran.content, 2), BINARY: entry(b"", 0), ready_path(SCHEDULER): entry(kept, kept_at)}
-    state = ServiceState(pid=1, version="1.34.3", started_with={DEFINITION: ran.sha256}) if running else ServiceState()
-    found = fallback.choose(Facts(Listing(entries), System(), {SCHEDULER: state}), SCHEDULER, [definition("new")])
+    cluster, ran = model.blank(), definition("running")
+    for path, content, second in (
+        (BINARY, b"", 0),
+        (DEFINITION, ran.content, 2),
+        (ready_path(SCHEDULER), kept, kept_at),
+    ):
+        cluster = cluster.with_files("m1", {path: content}, at=NOW + timedelta(seconds=second))
+    if running:
+        cluster = cluster.with_service("m1", SCHEDULER, pid=1, version="1.34.3", started_with={DEFINITION: ran.sha256})
+    found = fallback.choose(cluster.facts("m1"), SCHEDULER, [definition("new")])
     assert (found and found.unpacked()) == (chosen and [definition(chosen)])

@@ -1,7 +1,5 @@
 """What is taken off a host whose ledger is lost, and what is left on one whose services are not ours."""
 
-import asyncio
-
 import pytest
 from pulumi_slipway.certificates import placement
 from pulumi_slipway.certificates.catalogue import key
@@ -12,7 +10,7 @@ from pulumi_slipway.host.files import NOTICE
 from pulumi_slipway.lifecycle import sweep
 from pulumi_slipway.workers import clearing, fitness, paths
 
-from tests.workers.made_up import machine, settings, view
+from tests.support.model import OTHER, blank, identity, scripts, settings
 
 SIGNS = {
     "its unit": ("/etc/systemd/system/{}.service", NOTICE.encode()),
@@ -21,30 +19,14 @@ SIGNS = {
 }
 
 
-def scripts(steps):
-    sent = []
-
-    class Recorder:
-        def host(self, _):
-            return self
-
-        async def run(self, script, seconds):
-            sent.append(script)
-            return b""
-
-    for step in steps:
-        asyncio.run(step.action(Recorder()))
-    return "\n".join(sent)
-
-
 @pytest.mark.parametrize("sign", SIGNS)
 def test_any_one_sign_is_enough_to_clear_a_worker(sign):
     path, content = SIGNS[sign]
     binary = "/opt/slipway/kubelet-1.34.3-0123abcd/bin/kubelet"
     files = {path.format(name): content for name in paths.SERVICES} | {binary: b"", paths.KUBELET_KUBECONFIG: b""}
-    worker = machine(settings(), files=files)
+    worker = blank().with_files("w1", files).machine()
     assert clearing.holds_worker(worker.facts) and not fitness.findings(settings(), worker)
-    sent = scripts(clearing.everything(settings(), worker.host, worker.facts))
+    sent = "\n".join(scripts(clearing.everything(settings(), worker.host, worker.facts)))
     assert all(f"systemctl stop {name}.service" in sent for name in paths.SERVICES)
     gone = (paths.PROXY_KUBECONFIG, paths.CONTAINERD_CONFIG, paths.KUBELET_CONFIG, paths.CNI_CONFIG, paths.SYSCTLS)
     assert all(f"rm -f -- {path};" in sent for path in (*gone, binary)) and paths.KUBELET_PKI in sent
@@ -52,24 +34,23 @@ def test_any_one_sign_is_enough_to_clear_a_worker(sign):
 
 def test_services_of_the_same_names_that_were_never_ours_are_left():
     units = {f"/etc/systemd/system/{name}.service": b"[Service]" for name in (*paths.SERVICES, "etcd")}
-    seen = view(settings(), files=units | {paths.KUBELET_KUBECONFIG: b"theirs"})
+    seen = blank().claimed().with_files("*", units | {paths.KUBELET_KUBECONFIG: b"theirs"}).view
     for host in seen.settings.hosts:
         assert not clearing.everything(seen.settings, host, seen.facts(host)) and not sweep.stop(seen, host, "etcd")
 
 
 def test_every_key_is_found_without_a_ledger_and_only_the_clusters_are_deleted():
-    blank, other = view(settings()), view(settings())
-    master = blank.settings.with_role("master")[0]
-    ours, theirs = ({f.path: f.content for f in placement.placement(one, master).files} for one in (blank, other))
+    new, other = blank().claimed(), blank().but(identity=identity(cluster=OTHER))
+    master = new.host("m1")
+    ours, theirs = ({f.path: f.content for f in placement.placement(one.view, master).files} for one in (new, other))
 
-    def removed(files, owned=None):
-        seen = view(settings(), files=files, owned=owned)
-        seen = type(seen)(seen.settings, blank.identity, seen.seen, seen.now, blank.saved)
+    def removed(files, group=None):
+        seen = new.with_files("m1", ours, group).with_files("m1", files).view
         return {line for step in sweep.files(seen, master, {}, last_keys=False) for line in step.text.splitlines()}
 
     assert {f"remove {path} (no longer needed)" for path in ours} <= removed(ours)
     assert not any(".key" in line or ".conf" in line or layout.KEYRING in line for line in removed(theirs))
-    planted = removed(ours | {key("ca"): theirs[key("ca")]}, dict.fromkeys(ours, placement.GROUP))
+    planted = removed(ours | {key("ca"): theirs[key("ca")]}, placement.GROUP)
     assert {line for line in planted if "move aside" in line} == {f"move aside {key('ca')} (no longer needed)"}
     assert all(places.tenure(placement.GROUP, path) for path in ours)
 

@@ -3,20 +3,12 @@
 import asyncio
 import subprocess
 import tomllib
-from dataclasses import replace
-from datetime import timedelta
-from pathlib import Path
 
 import pytest
-from pulumi_slipway.binaries.builds import Build
-from pulumi_slipway.binaries.sources import Artifact
-from pulumi_slipway.certificates import catalogue, x509
-from pulumi_slipway.certificates.authorities import Trust
 from pulumi_slipway.config import Upgrade
 from pulumi_slipway.core.site import Halted
 from pulumi_slipway.errors import Refusal
 from pulumi_slipway.host import places
-from pulumi_slipway.host.services import ServiceState
 from pulumi_slipway.workers import (
     bootstrap,
     clearing,
@@ -34,11 +26,30 @@ from pulumi_slipway.workers import runtime as containerd
 from pulumi_slipway.workers import worker as planning
 
 from tests.config.samples import issue
-from tests.workers.made_up import FIT, MASTER, machine, node, settings, view, worker
+from tests.support.model import (
+    OTHER,
+    WORKER_TOOLS,
+    blank,
+    flat,
+    host,
+    identity,
+    installed,
+    kubelet_certificate,
+    node,
+    scripts,
+    settings,
+)
 
-OWN_RUNTIME = FIT["worker tools"] + "".join(f"/usr/bin/{n}\n" for n in ("containerd", programs.SHIM, "ctr", "runc"))
+OWN_RUNTIME = WORKER_TOOLS + "".join(f"/usr/bin/{n}\n" for n in ("containerd", programs.SHIM, "ctr", "runc"))
 SWAP = {"/proc/swaps": "Filename Type\n/dev/sda2 partition\n"}
 V1 = {"cgroups": "cpu\ncpuacct\nmemory\npids\n"}
+
+
+def machine(cluster, probes=None, files=None, owned=None):
+    """w1, with these differences. `owned` has the ledger's group by path."""
+    for path, group in (owned or {}).items():
+        cluster = cluster.with_files("w1", {path: b""}, group)
+    return cluster.with_probes("w1", probes or {}).with_files("w1", files or {}).machine()
 
 
 @pytest.mark.parametrize(
@@ -59,15 +70,14 @@ V1 = {"cgroups": "cpu\ncpuacct\nmemory\npids\n"}
     ],
 )
 def test_preflight(raw, seen, said):
-    chosen = settings(**raw)
-    found = fitness.findings(chosen, machine(chosen, **seen))
+    found = fitness.findings(settings(**raw), machine(blank(**raw), **seen))
     assert [said in finding for finding in found] == ([True] if said else [])
 
 
 def test_workers_on_two_segments_need_another_network():
-    hosts = worker(1), worker(2, address="203.0.113.2")
-    assert "no network segment with w2" in fitness.findings(settings(*hosts), machine(settings(*hosts)))[0]
-    assert not fitness.findings(settings(*hosts, network={"plugin": "none"}), machine(settings(*hosts)))
+    hosts = "m1", "w1", host("w2", address="203.0.113.2")
+    assert "no network segment with w2" in fitness.findings(settings(*hosts), blank(*hosts).machine())[0]
+    assert not fitness.findings(settings(*hosts, network={"plugin": "none"}), blank(*hosts).machine())
 
 
 @pytest.mark.parametrize(
@@ -88,27 +98,27 @@ def test_the_hosts_own_containerd_is_used_if_it_suits(version, raw, owned, fetch
         "containerd version": f"containerd x/v2 {version} y",
         "runc version": "1.1.15+ds1",
     }
-    wanted = {one.name: one.version for one in programs.wanted(chosen, machine(chosen, probes=said, owned=owned))}
+    wanted = {one.name: one.version for one in programs.wanted(chosen, machine(blank(**raw), probes=said, owned=owned))}
     assert (wanted.get("containerd"), wanted.get("ctr"), wanted.get("runc")) == (fetched, fetched, None)
 
 
 def test_conda_forge_has_no_containerd():
     chosen = settings(source="conda-forge")
     with pytest.raises(Refusal, match=r"w1 .* set slipway:source\.containerd"):
-        programs.wanted(chosen, machine(chosen))
+        programs.wanted(chosen, blank().machine())
 
 
 def test_kubelet_settings_merge_from_ours_to_the_hosts():
     shared = {"maxPods": 50, "authentication": {"webhook": {"cacheTTL": "5s"}}, "clusterDNS": ["169.254.20.10"]}
-    chosen = settings(worker(kubeletConfig={"maxPods": 7, "resolvConf": None}), kubeletConfig=shared)
-    found = kubelet.config(chosen, machine(chosen))
+    cluster = blank("m1", host("w1", kubeletConfig={"maxPods": 7, "resolvConf": None}), kubeletConfig=shared)
+    found = kubelet.config(cluster.settings, cluster.machine())
     assert (found["maxPods"], found["clusterDNS"], "resolvConf" in found) == (7, ["169.254.20.10"], False)
     assert found["authentication"]["webhook"] == {"enabled": True, "cacheTTL": "5s"}
 
 
 def test_pods_get_the_servers_behind_a_stub_resolver():
     said = {"/etc/resolv.conf": "nameserver 127.0.0.53", "/run/systemd/resolve/resolv.conf": "nameserver 198.51.100.53"}
-    seen = machine(settings(), probes=said)
+    seen = machine(blank(), probes=said)
     assert (seen.resolver, seen.name_servers) == ("/run/systemd/resolve/resolv.conf", ["198.51.100.53"])
 
 
@@ -175,19 +185,11 @@ def test_a_worker_that_fails_keeps_its_place():
     assert max(most) == 2 and results.count(ValueError) == 2 and results[-1] is Halted
 
 
-def certificate(seen, name="w1", days=9):
-    subject = x509.Subject(f"system:node:{name}", catalogue.CLIENT, ("system:nodes",))
-    signer = Trust.of(seen, catalogue.CLUSTER_CA).signer
-    return x509.pem(signer.issue(subject, x509.new_key(), seen.now, timedelta(days=days)))
-
-
 def test_what_calls_for_a_new_join():
-    seen, other = view(settings()), view(settings())
+    seen, other, certificate = blank().view, blank().but(identity=identity(cluster=OTHER)).view, kubelet_certificate
 
     def cause(client, serving=""):
-        return bootstrap.cause(
-            seen, machine(seen.settings, probes={paths.CLIENT_PAIR: client, paths.SERVING_PAIR: serving})
-        )
+        return bootstrap.cause(seen, machine(blank(), probes={paths.CLIENT_PAIR: client, paths.SERVING_PAIR: serving}))
 
     assert cause(certificate(seen)) is None
     assert "no certificate" in cause("")
@@ -196,15 +198,17 @@ def test_what_calls_for_a_new_join():
     assert "another signer" in cause(certificate(other)) == cause(certificate(seen), certificate(other))
 
 
-def planned(running, found, **raw):
+def planned(cluster):
     """The kinds of step, each with whether it waits for a turn."""
-    seen = view(settings(**raw))
-    services = {paths.KUBELET: ServiceState(pid=1, version=running)} if running else {}
-    held = dict.fromkeys((paths.CLIENT_PAIR, paths.SERVING_PAIR), certificate(seen)) if running else {}
-    host = machine(seen.settings, services=services, probes=held)
-    builds = {one.name: Build(one, Artifact(Path(), "0" * 64, 1)) for one in programs.wanted(seen.settings, host)}
-    steps = planning.plan(seen, planning.Worker(programs.Programs(host, builds), found))
-    return {step.kind: bool(step.turn) for step in steps}
+    return {step.kind: bool(step.turn) for step in flat(planning.plan(cluster.view, cluster.worker()))}
+
+
+def upgrading():
+    return installed(kubernetes="1.33.4").edit(kubernetes="1.34.3")
+
+
+def reconfigured():
+    return installed().edit(kubeletConfig={"maxPods": 50})
 
 
 def in_order(kinds, *wanted):
@@ -212,24 +216,25 @@ def in_order(kinds, *wanted):
 
 
 def test_a_join_waits_for_no_turn_and_drains_nothing():
-    kinds = planned(None, node(ready="Unknown"))
+    kinds = planned(installed().wiped("w1").with_node(ready="Unknown"))
     assert in_order(kinds, "install worker-programs", "issue token", "bootstrap kubelet")
     assert not any(kinds.values()) and "drain node" not in kinds
 
 
 def test_an_upgrade_drains_in_its_turn_once_the_binaries_are_there():
-    kinds = planned("1.33.4", node())
+    kinds = planned(upgrading())
     assert in_order(kinds, "install worker-programs", "cordon node", "drain node", "restart service", "uncordon node")
     assert kinds["cordon node"] and not kinds["install worker-programs"]
 
 
 def test_a_changed_setting_restarts_in_turn_without_a_drain():
-    kinds = planned("1.34.3", node())
+    kinds = planned(reconfigured())
     assert kinds["restart service"] and not {"cordon node", "drain node", "uncordon node"} & set(kinds)
 
 
 def test_only_our_own_cordon_is_lifted():
-    theirs, ours = planned("1.33.4", node(unschedulable=True)), planned("1.34.3", node(cordoned_for="upgrade"))
+    theirs = planned(upgrading().with_node(unschedulable=True))
+    ours = planned(reconfigured().with_node(cordoned_for="upgrade"))
     assert "drain node" in theirs and not {"cordon node", "uncordon node"} & set(theirs)
     assert "uncordon node" in ours and not any(ours.values())
 
@@ -241,53 +246,48 @@ def test_with_the_operators_network_a_node_need_only_report():
 
 
 def test_who_leaves():
-    before = settings(*map(worker, range(1, 7)))
-    now = settings(
-        worker(1), worker(3, name="renamed"), worker(4, address="198.51.100.99"), worker(5, roles=["client"])
-    )
-    found = [node(f"w{n}", f"198.51.100.{10 + n}") for n in range(1, 6)] + [node("theirs", "198.51.100.50", ours=False)]
-    gone = leaving.leavers(view(now, before, down=["w5"], owned={paths.KUBELET_CONFIG: paths.KUBELET}), found)
-    assert {one.name: one.is_in_the_way(now) for one in gone} == {"w2": False, "w3": True, "w4": True, "w6": False}
+    before = installed("m1", *(f"w{n}" for n in range(1, 7))).down("w5")
+    now = before.edit("m1", "w1", host("w3", name="renamed"), host("w4", address="198.51.100.99"), host("w5", "client"))
+    gone = leaving.leavers(now.view, [*before.nodes[:5], node("theirs", "198.51.100.50", ours=False)])
+    assert {one.name: one.is_in_the_way(now.settings) for one in gone} == {
+        "w2": False,
+        "w3": True,
+        "w4": True,
+        "w6": False,
+    }
 
 
 def test_masters_do_not_move_out_of_a_kubelets_reach():
-    seen = view(settings(kubernetes="1.35.0"), services={"kube-apiserver": ServiceState(pid=1, version="1.34.3")})
-    found = [node("near", version="v1.32.0"), node("far", version="v1.31.9+theirs", ours=False)]
+    seen = installed().edit(kubernetes="1.35.0").view
+    found = [
+        node("near", "198.51.100.11", version="v1.32.0"),
+        node("far", "198.51.100.12", version="v1.31.9+theirs", ours=False),
+    ]
     assert ["of far runs 1.31.9" in finding for finding in plans.skew(seen, found)] == [True]
-    assert not plans.skew(replace(seen, settings=settings()), found)
+    assert not plans.skew(installed().view, found)
 
 
 def test_coredns_has_a_place_to_run_and_never_blocks_the_only_worker():
     def by_kind(*workers):
-        return {one["kind"]: one for one in dns.objects(view(settings(*workers)), upstream=True)}
+        return {one["kind"]: one for one in dns.objects(blank("m1", *workers).view, upstream=True)}
 
     def tolerated(objects):
         return {one["key"] for one in objects["Deployment"]["spec"]["template"]["spec"]["tolerations"]}
 
-    tainted = worker(2, taints=["gpu=yes:NoSchedule"])
-    assert "PodDisruptionBudget" in by_kind(worker(1), worker(2)).keys() - by_kind(worker(1), tainted).keys()
-    assert "gpu" in tolerated(by_kind(tainted)) - tolerated(by_kind(worker(1), tainted))
+    tainted = host("w2", taints=["gpu=yes:NoSchedule"])
+    assert "PodDisruptionBudget" in by_kind("w1", "w2").keys() - by_kind("w1", tainted).keys()
+    assert "gpu" in tolerated(by_kind(tainted)) - tolerated(by_kind("w1", tainted))
 
 
 @pytest.mark.parametrize("address", ["198.51.100.11", "2001:db8::11"])
 def test_the_scripts_that_only_guests_run_are_valid_shell(address):
-    master = MASTER | {"address": address[:-1]}
-    chosen = settings(hosts=[master, worker(address=address)])
+    cluster = blank(host("m1", address=address[:-1]), host("w1", address=address))
     owned = {places.fixed_paths(name)[0]: name for name in paths.SERVICES}
     owned |= {f"{paths.RUNTIME}/runc": paths.PROGRAMS, f"{paths.CNI_PLUGINS}/bridge": paths.PROGRAMS}
-    host = machine(chosen, owned=owned, files={f"/run/slipway/{name}.started": b"" for name in paths.SERVICES})
-    scripts = [network.routing(chosen, address, {chosen.network.pods: master["address"]}, runs_pods=True)]
-
-    class Recorder:
-        def host(self, _):
-            return self
-
-        async def run(self, script, seconds):
-            scripts.append(script)
-            return b""
-
-    for step in clearing.everything(chosen, host.host, host.facts):
-        asyncio.run(step.action(Recorder()))
-    assert len(scripts) == len(paths.SERVICES) + 3
-    for script in scripts:
+    seen = machine(cluster, owned=owned, files={f"/run/slipway/{name}.started": b"" for name in paths.SERVICES})
+    chosen = cluster.settings
+    sent = [network.routing(chosen, address, {chosen.network.pods: address[:-1]}, runs_pods=True)]
+    sent += scripts(clearing.everything(chosen, seen.host, seen.facts))
+    assert len(sent) == len(paths.SERVICES) + 3
+    for script in sent:
         subprocess.run(["sh", "-n"], input=script, text=True, check=True)

@@ -5,7 +5,7 @@ from pulumi_slipway.config import Settings
 from pulumi_slipway.config.masking import masked
 from pulumi_slipway.errors import Refusal
 
-from tests.workers.made_up import MASTER, settings, worker
+from tests.support import model
 
 
 @pytest.mark.parametrize(
@@ -35,19 +35,26 @@ from tests.workers.made_up import MASTER, settings, worker
         ({}, {"registries": [{"name": "docker.io", "mirrors": ["https://a:b@m.example.com"]}]}, "holds a login"),
         ({}, {"registries": [{"name": "r.example.com", "ca": "absent.pem"}]}, "can't read"),
         ({}, {"files": [{"path": "/var/lib/kubelet/config.yaml", "content": ""}]}, "which Slipway owns"),
-        ({}, {"hosts": [MASTER | {"address": "127.0.0.11", "root": "/srv/m1"}, worker()]}, "on a loopback address"),
+        (
+            {},
+            {"hosts": [model.host("m1", address="127.0.0.11", root="/srv/m1"), model.host("w1")]},
+            "on a loopback address",
+        ),
     ],
 )
 def test_bad_input_is_named(host, raw, said):
     with pytest.raises(Refusal) as refusal:
-        settings(worker(**host), **raw)
+        model.settings("m1", model.host("w1", **host), **raw)
     assert said in str(refusal.value)
 
 
 def test_a_workers_keys_have_one_spelling_and_survive_the_state():
     taints = [{"key": "b", "effect": "NoExecute"}, "a=1:NoSchedule"]
-    given = settings(
-        worker(labels={"z": 1, "a": None}, taints=taints, kubeletConfig={"clusterDNS": ["::1"]}, kubernetes="v1.31.0")
+    given = model.settings(
+        "m1",
+        model.host(
+            "w1", labels={"z": 1, "a": None}, taints=taints, kubeletConfig={"clusterDNS": ["::1"]}, kubernetes="v1.31.0"
+        ),
     )
     host = given.with_role("worker")[0]
     assert (host.labels, host.taints) == ({"a": "", "z": "1"}, ("a=1:NoSchedule", "b:NoExecute"))
@@ -55,6 +62,6 @@ def test_a_workers_keys_have_one_spelling_and_survive_the_state():
 
 
 def test_a_registrys_password_is_never_shown():
-    given = settings(registries=[{"name": "R.example.com:5000", "username": "me", "password": "sesame"}])
+    given = model.settings(registries=[{"name": "R.example.com:5000", "username": "me", "password": "sesame"}])
     assert given.registries[0].name == "r.example.com:5000"
     assert "sesame" not in json.dumps(masked(given)) + repr(given)

@@ -10,6 +10,7 @@ The keys are real, and the files are those that the product's own plans write. N
 
 from .cluster import Model, blank, installed
 from .keys import CLUSTER, NOW, OTHER, identity, kubelet_certificate
+from .machines import WORKER_TOOLS
 from .nodes import node
 from .programs import builds_of, offline
 from .stack_file import address, host, settings
@@ -19,6 +20,7 @@ __all__ = [
     "CLUSTER",
     "NOW",
     "OTHER",
+    "WORKER_TOOLS",
     "Model",
     "address",
     "blank",

@@ -165,11 +165,14 @@ class Model:
     def with_probes(self, names, probes):
         return self._change(names, lambda host, facts: machines.with_probes(facts, probes))
 
-    def with_files(self, names, contents, group=None):
-        """`contents` has bytes by path, or None for a file that is gone. With a group they are in the ledger."""
+    def with_files(self, names, contents, group=None, at=None):
+        """`contents` has bytes by path, or None for a file that is gone. With a group they are in the ledger.
+
+        They are newer than every other file, unless `at` says when they were written.
+        """
         files = [File(path, content) for path, content in contents.items() if content is not None]
         gone = {path: None for path, content in contents.items() if content is None}
-        return self._change(names, lambda host, f: machines.with_entries(machines.written(f, files, group), gone))
+        return self._change(names, lambda host, f: machines.with_entries(machines.written(f, files, group, at), gone))
 
     def with_service(self, names, name, **fields):
         def change(host, facts):
@@ -201,17 +204,30 @@ class Model:
 
     # Runs.
 
+    def marked(self):
+        """After a run that got as far as marking the hosts."""
+        return replace(self, seen={**self.seen, **install.marked(self, self.view.visible(self.settings.hosts))})
+
     def claimed(self):
-        """After a run that got as far as marking the hosts and recording them."""
-        marked = install.marked(self, self.view.visible(self.settings.hosts))
-        return replace(self, seen={**self.seen, **marked}, leads=self.settings.hosts).with_record()
+        """The same, with the hosts in the record and in the stack's state."""
+        return replace(self.marked(), leads=self.settings.hosts).with_record()
+
+    def founded(self):
+        """The same, with etcd's founding in the record too."""
+        model = self.claimed()
+        if model.record.founding:
+            return model
+        founders = tuple(sorted(host.address for host in self.settings.with_role("etcd")))
+        version = str(versions.wanted_etcd(model.view))
+        founding = Founding(token=f"{model.view.cluster}-0", founders=founders, version=version, open=False)
+        return model.with_record(founding=founding, voters=founders)
 
     def applied(self, only=None):
         """After a run, or after one that was cut off once it had finished the hosts in `only`.
 
         It writes, starts and joins. It removes nothing and rotates no key, so those are left to plan.
         """
-        model = self.claimed()._founded()._registered()
+        model = self.founded()._registered()
         names = only or " ".join(host.name for host in model.view.visible(model.settings.hosts))
         model = model._change(names, lambda host, facts, view=model.view: install.equipped(view, host))
         hosts = [model.host(name) for name in names.split()]
@@ -226,14 +242,6 @@ class Model:
             etcd_clients=etcd_client_serials(model.view),
             pinned_flags=pinned_flags.to_record(model.view),
         )
-
-    def _founded(self):
-        if self.record.founding:
-            return self
-        founders = tuple(sorted(host.address for host in self.settings.with_role("etcd")))
-        version = str(versions.wanted_etcd(self.view))
-        founding = Founding(token=f"{self.view.cluster}-0", founders=founders, version=version, open=False)
-        return self.with_record(founding=founding, voters=founders)
 
     def _registered(self):
         nodes = list(self.nodes)

@@ -15,6 +15,8 @@ from pulumi_slipway.host.services.model import started_path
 from pulumi_slipway.host.survey import Entry, Listing
 from pulumi_slipway.host.system import Disk, System
 
+from .keys import NOW
+
 WORKER_TOOLS = "/usr/sbin/ip\n/usr/sbin/iptables\n/usr/sbin/modprobe\n"
 _RECORDS_ITS_START = re.compile(r"echo Version=([\d.]*)\S*; sha256sum (.*?) \|\| :")
 _clock = itertools.count(1)
@@ -49,19 +51,19 @@ def folder(mode=0o755, owner="root"):
     return Entry("folder", mode, owner, 4096, _stamp())
 
 
-def _stamp():
+def _stamp(at=None):
     """What is written later has a later time."""
-    now = next(_clock)
-    return f"1.{now}.1.{now}.0.{now}.0"
+    seconds = at.timestamp() if at else NOW.timestamp() + next(_clock) / 1000
+    return f"1.1.1.{seconds:.9f}.{seconds:.9f}"
 
 
-def _entry(file):
+def _entry(file, at=None):
     if isinstance(file.content, Link):
-        return Entry("link", 0o777, "root", 1, _stamp(), target=file.content.target)
+        return Entry("link", 0o777, "root", 1, _stamp(at), target=file.content.target)
     # A survey only hashes a program.
     content = file.content if isinstance(file.content, bytes) else None
     size = file.content.size if content is None else len(content)
-    return Entry("file", file.mode, file.owner or "root", size, _stamp(), content, file.sha256)
+    return Entry("file", file.mode, file.owner or "root", size, _stamp(at), content, file.sha256)
 
 
 def with_entries(facts, changed):
@@ -76,11 +78,11 @@ def with_probes(facts, probes):
     return replace(facts, files=replace(facts.files, probes={**facts.files.probes, **probes}))
 
 
-def written(facts, files, group=None):
+def written(facts, files, group=None, at=None):
     """After `host.files.write`. With a group, the files are in the ledger."""
     entries = {}
     for file in files:
-        entries[file.path] = _entry(file)
+        entries[file.path] = _entry(file, at)
         if places.is_build_folder(build := file.path.rpartition("/bin/")[0]):
             entries[build] = folder()
         if group:
