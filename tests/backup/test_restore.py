@@ -1,4 +1,7 @@
-"""One cluster's data, followed through a schedule, an upgrade, a rotation, blank hosts and another cluster."""
+"""One cluster's data, followed through a schedule, an upgrade, a rotation, blank hosts and another cluster.
+
+The tests are one story: they share a cluster, and run in their order.
+"""
 
 import base64
 import contextlib

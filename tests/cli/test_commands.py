@@ -1,4 +1,7 @@
-"""The day-two commands on one master, from before its install until it is down."""
+"""The day-two commands on one master, from before its install until it is down.
+
+The tests are one story: they share a cluster, and run in their order.
+"""
 
 import base64
 import json

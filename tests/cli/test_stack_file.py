@@ -1,4 +1,7 @@
-"""The commands on one cluster whose stack file has edits or errors, in a shell with a proxy that takes no call."""
+"""The commands on one cluster whose stack file has edits or errors, in a shell with a proxy that takes no call.
+
+The tests are one story: they share a cluster, and run in their order.
+"""
 
 import copy
 import json

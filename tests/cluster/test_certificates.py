@@ -1,4 +1,7 @@
-"""An operator's own authority, named certificates, expiry and the endpoint. One master."""
+"""An operator's own authority, named certificates, expiry and the endpoint. One master.
+
+The tests are one story: they share a cluster, and run in their order.
+"""
 
 import base64
 import socket

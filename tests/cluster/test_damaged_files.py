@@ -1,4 +1,7 @@
-"""One cluster whose ledger, last ready configurations and services' own files are damaged, up to its destroy."""
+"""One cluster whose ledger, last ready configurations and services' own files are damaged, up to its destroy.
+
+The tests are one story: they share a cluster, and run in their order.
+"""
 
 import json
 import shutil

@@ -1,4 +1,7 @@
-"""Hosts that die, are wiped or are renamed. One master, and etcd on hosts of its own behind real sshds."""
+"""Hosts that die, are wiped or are renamed. One master, and etcd on hosts of its own behind real sshds.
+
+The tests are one story: they share a cluster, and run in their order.
+"""
 
 import shutil
 import socket

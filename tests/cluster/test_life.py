@@ -1,4 +1,7 @@
-"""One cluster's life, from its install to its end, which `make test` runs. Each test goes on from the last."""
+"""One cluster's life, from its install to its end, which `make test` runs.
+
+The tests are one story: they share a cluster, and run in their order.
+"""
 
 import base64
 import json

@@ -1,4 +1,7 @@
-"""Whose cluster it is: locks, lost and stale state, protection and destroy. One master."""
+"""Whose cluster it is: locks, lost and stale state, protection and destroy. One master.
+
+The tests are one story: they share a cluster, and run in their order.
+"""
 
 import json
 

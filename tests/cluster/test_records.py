@@ -1,4 +1,7 @@
-"""The marker, the record and the lock, on a cluster that has lived a little. The tests are one story."""
+"""The marker, the record and the lock, on a cluster that has lived a little.
+
+The tests are one story: they share a cluster, and run in their order.
+"""
 
 import json
 

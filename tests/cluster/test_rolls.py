@@ -1,4 +1,7 @@
-"""Changes that restart the masters, under a stream of writes through haproxy."""
+"""Changes that restart the masters, under a stream of writes through haproxy.
+
+The tests are one story: they share a cluster, and run in their order.
+"""
 
 import subprocess
 from pathlib import Path

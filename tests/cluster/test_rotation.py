@@ -1,4 +1,7 @@
-"""What restarts etcd too: its upgrade, and the rotation of every key. Under a stream of writes through haproxy."""
+"""What restarts etcd too: its upgrade, and the rotation of every key. Under a stream of writes through haproxy.
+
+The tests are one story: they share a cluster, and run in their order.
+"""
 
 import base64
 

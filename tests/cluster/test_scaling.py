@@ -1,4 +1,7 @@
-"""Growing and shrinking, under a stream of writes through haproxy."""
+"""Growing and shrinking, under a stream of writes through haproxy.
+
+The tests are one story: they share a cluster, and run in their order.
+"""
 
 import re
 

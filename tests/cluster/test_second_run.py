@@ -1,4 +1,7 @@
-"""Three masters, and what a run does when little or nothing is wrong."""
+"""Three masters, and what a run does when little or nothing is wrong.
+
+The tests are one story: they share a cluster, and run in their order.
+"""
 
 import base64
 import json

@@ -1,4 +1,7 @@
-"""What is set with `--secret`, or given as a secret Output, is in no plain part of the state."""
+"""What is set with `--secret`, or given as a secret Output, is in no plain part of the state.
+
+The tests are one story: they share a cluster, and run in their order.
+"""
 
 import copy
 import json

@@ -1,4 +1,7 @@
-"""Only the removal of a cluster from the program tears it down. One master, whose tests are one story."""
+"""Only the removal of a cluster from the program tears it down. One master.
+
+The tests are one story: they share a cluster, and run in their order.
+"""
 
 import json
 

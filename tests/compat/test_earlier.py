@@ -1,4 +1,7 @@
-"""A cluster and backups that an earlier Slipway made, under this one. The tests share them, in their order."""
+"""A cluster and backups that an earlier Slipway made, under this one.
+
+The tests are one story: they share a cluster, and run in their order.
+"""
 
 import base64
 import json

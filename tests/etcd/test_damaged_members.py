@@ -1,4 +1,7 @@
-"""Members whose data is damaged or stale. One master, and etcd on three hosts of its own."""
+"""Members whose data is damaged or stale. One master, and etcd on three hosts of its own.
+
+The tests are one story: they share a cluster, and run in their order.
+"""
 
 import base64
 import json

@@ -1,4 +1,7 @@
-"""Flags against a real API server and etcd. The tests share one cluster, in their order."""
+"""Flags against a real API server and etcd.
+
+The tests are one story: they share a cluster, and run in their order.
+"""
 
 import asyncio
 import json

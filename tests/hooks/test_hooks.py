@@ -1,4 +1,7 @@
-"""Hooks under the real engine and over a real sshd. The first stage of a cluster is enough for `before` hooks."""
+"""Hooks under the real engine and over a real sshd. The first stage of a cluster is enough for `before` hooks.
+
+The tests are one story: they share a cluster, and run in their order.
+"""
 
 import shutil
 import socket

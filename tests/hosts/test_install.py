@@ -1,4 +1,7 @@
-"""One cluster, installed through a bastion onto awkward hosts, from a mirror and a registry."""
+"""One cluster, installed through a bastion onto awkward hosts, from a mirror and a registry.
+
+The tests are one story: they share a cluster, and run in their order.
+"""
 
 import json
 import os

@@ -1,4 +1,7 @@
-"""Unfit machines are all named in one refusal, before anything changes."""
+"""Unfit machines are all named in one refusal, before anything changes.
+
+The tests are one story: they share a cluster, and run in their order.
+"""
 
 import re
 import socket

@@ -1,4 +1,7 @@
-"""An encryption key is retired only once etcd shows that nothing is under it. One master."""
+"""An encryption key is retired only once etcd shows that nothing is under it. One master.
+
+The tests are one story: they share a cluster, and run in their order.
+"""
 
 import base64
 import json

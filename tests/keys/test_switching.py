@@ -1,4 +1,7 @@
-"""The cluster's CA is refused, breaks the cluster, is replaced and is retired. One master."""
+"""The cluster's CA is refused, breaks the cluster, is replaced and is retired. One master.
+
+The tests are one story: they share a cluster, and run in their order.
+"""
 
 import pytest
 from pulumi_slipway.core import layout

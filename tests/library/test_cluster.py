@@ -1,4 +1,7 @@
-"""One cluster, through the life that it has in someone's program."""
+"""One cluster, through the life that it has in someone's program.
+
+The tests are one story: they share a cluster, and run in their order.
+"""
 
 import pytest
 

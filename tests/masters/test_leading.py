@@ -1,4 +1,7 @@
-"""A controller manager's or scheduler's configuration counts as good only once it has led and done a job."""
+"""A controller manager's or scheduler's configuration counts as good only once it has led and done a job.
+
+The tests are one story: they share a cluster, and run in their order.
+"""
 
 import base64
 import json

@@ -1,4 +1,7 @@
-"""What a restart of the API server mends, and what would keep it from coming back."""
+"""What a restart of the API server mends, and what would keep it from coming back.
+
+The tests are one story: they share a cluster, and run in their order.
+"""
 
 import base64
 import re

@@ -1,4 +1,7 @@
-"""All that needs no kubelet, against one real master. The tests play the kubelet's part with plain requests."""
+"""All that needs no kubelet, against one real master. The tests play the kubelet's part with plain requests.
+
+The tests are one story: they share a cluster, and run in their order.
+"""
 
 import asyncio
 import base64
