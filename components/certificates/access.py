@@ -28,7 +28,10 @@ def _context(signer: Signer, bundle: str, groups: tuple[str, ...]) -> SSLContext
 
 
 async def api_server(site: Site, view: View, host: HostSettings) -> https.Client:
-    """Through the master's own address: a balancer may be wrong, or not let a backend reach itself."""
+    """A client for one master's API server, at its own address.
+
+    A balancer may be wrong, or not let a backend reach itself.
+    """
     return https.Client(await site.host(host).route(layout.API_PORT), host.address, context(view, CLUSTER_CA))
 
 

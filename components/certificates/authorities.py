@@ -17,7 +17,10 @@ from .x509 import Signer
 
 
 def new_key(kind: Kind, settings: Settings, keyring: Keyring, now: datetime, mended: Key | None = None) -> Key:
-    """`mended` is an authority key that the new one replaces at a stroke. etcd runs under it, so its CA is kept."""
+    """Makes the generation of a key that the settings ask for.
+
+    `mended` is an authority key that the new one replaces with no rotation; etcd runs under it, so its etcd CA is kept.
+    """
     generation = asked(kind, settings).generation
     if kind == "authority":
         material = _new_authorities(settings, keyring, now, mended)
@@ -48,7 +51,7 @@ def _new_authorities(settings: Settings, keyring: Keyring, now: datetime, mended
 
 
 def _share_a_link(old: Signer, new: Signer) -> bool:
-    """Whether whoever trusts the old chain already trusts a CA of the new one, and so needs no bridge."""
+    """Whether the two chains share a CA, so that clients of the old one need no cross-signed certificate."""
     known = [(link.subject, link.public_key()) for link in x509.certificates(old.chain)]
     return any((link.subject, link.public_key()) in known for link in x509.certificates(new.chain))
 
@@ -59,7 +62,7 @@ def signer(key: Key, authority: Authority) -> Signer:
 
 @dataclass(frozen=True)
 class Trust:
-    """One authority at some point of a rotation. `trusted` is newest first."""
+    """One CA during a rotation: the generation that signs, and those that are trusted, newest first."""
 
     authority: Authority
     active: Key
@@ -79,12 +82,15 @@ class Trust:
 
     @property
     def bundle(self) -> str:
-        """For verifying servers."""
+        """The trusted CAs with their whole chains, for verifying servers."""
         return _once(x509.pem(c) for key in self.trusted for c in x509.certificates(signer(key, self.authority).chain))
 
     @property
     def signers(self) -> str:
-        """For verifying clients: a root above the operator's intermediate would let in all that it ever signed."""
+        """The trusted CAs without their chains, for verifying clients.
+
+        A root above the operator's intermediate would let in all that it ever signed.
+        """
         return _once(x509.pem(signer(key, self.authority).certificate) for key in self.trusted)
 
     @property
@@ -99,7 +105,7 @@ class Trust:
                 if key is not older[-1]:
                     links += self._below_root(key)
                 lower = key
-        # Go tries every path, so these serve it where a generation in between forbids the long one.
+        # Go tries every path, so add direct cross-signatures for when a generation in between forbids the long path.
         return _once([*links, *(self._bridge(self.active, key) for key in older)])
 
     def _below_root(self, key: Key) -> list[str]:
@@ -121,7 +127,7 @@ def _once(texts: Iterable[str]) -> str:
 
 
 def encryption_config(view: View) -> bytes:
-    """The first key writes, and any reads. JSON is YAML."""
+    """The API server's EncryptionConfiguration, as JSON, which is valid YAML. The first key writes; any reads."""
     active = view.active("encryption")
     ordered = [active, *(key for key in view.trusted("encryption") if key.id != active.id)]
     keys = [{"name": key.id, "secret": key.material["secret"]} for key in ordered]

@@ -19,7 +19,10 @@ KUBELET_CLIENT = "kube-apiserver-kubelet-client"
 
 @dataclass(frozen=True)
 class Authority:
-    """`name` is its file under pki/. Hosts with one of the `roles` get its certificate; masters also get its key."""
+    """One of the cluster's CAs.
+
+    `name` is its file under pki/. Hosts with one of the `roles` get its certificate; masters also get its key.
+    """
 
     name: str
     common_name: str
@@ -65,7 +68,11 @@ def _api_names(view: View, host: HostSettings) -> Iterable[str]:
 
 @dataclass(frozen=True)
 class Leaf:
-    """A pair of files under pki/ or, if its name ends in .conf, a kubeconfig. Without a user, it is the host's name."""
+    """A certificate that each host with the role gets.
+
+    It is a pair of files under pki/ or, if its name ends in .conf, a kubeconfig. Without a `user`, its common name is
+    the host's name.
+    """
 
     name: str
     role: Role
@@ -95,7 +102,7 @@ LEAVES = (
     Leaf("apiserver-kubelet-client", "master", CLUSTER_CA, CLIENT, KUBELET_CLIENT),
     ETCD_CLIENT,
     Leaf("front-proxy-client", "master", FRONT_PROXY_CA, CLIENT, "front-proxy-client"),
-    # The server's is a client's too, since etcd's JSON gateway presents it to etcd itself.
+    # The server certificate is also a client certificate, since etcd's JSON gateway presents it to etcd itself.
     Leaf("etcd/server", "etcd", ETCD_CA, BOTH, names=_etcd_names),
     Leaf("etcd/peer", "etcd", ETCD_CA, BOTH, names=_etcd_names),
     Leaf("etcd/healthcheck-client", "etcd", ETCD_CA, CLIENT, "kube-etcd-healthcheck-client"),
@@ -126,6 +133,9 @@ def leaves(host: HostSettings) -> list[Leaf]:
 
 
 def named(certificate: NamedCertificate) -> str:
-    """By its names, so that a renewed certificate keeps its file and is reloaded without a restart."""
+    """The file name of a named certificate.
+
+    It depends only on the names served, so that a renewed certificate keeps its file and is reloaded without a restart.
+    """
     first = certificate.names[0].replace("*", "_")[:64]
     return f"named/{first}-{hashlib.sha256(','.join(certificate.names).encode()).hexdigest()[:8]}"

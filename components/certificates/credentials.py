@@ -41,7 +41,7 @@ def plan(view: View, prior: Mapping[str, Any]) -> tuple[Outputs, list[str]]:
 
 
 def personal(view: View, user: str, groups: tuple[str, ...], life: timedelta) -> str:
-    """A kubeconfig that is stored nowhere."""
+    """Issues a kubeconfig for one user, and stores it nowhere."""
     trust, key = Trust.of(view, catalogue.CLUSTER_CA), x509.new_key()
     leaf = trust.signer.issue(Subject(user, catalogue.CLIENT, groups), key, view.now, life)
     pair = Pair(x509.pem(leaf), x509.key_pem(key))
@@ -65,7 +65,7 @@ class _Desk:
         return {"cert": pair.certificate, "key": pair.key, "ca": trust.bundle}
 
     def _trust(self, authority: catalogue.Authority) -> Trust:
-        """As it stands when the Rotation is done, which it is by now, except in a preview."""
+        """The CA's state once the Rotation is done. Except in a preview, it is done by now."""
         goal, oldest = self.view.goal("authority"), asked("authority", self.view.settings).trust_from
         trusted = [key for key in self.view.trusted("authority") if oldest <= key.generation <= goal.generation]
         return Trust(authority, goal, trusted if goal in trusted else [goal, *trusted])

@@ -105,7 +105,7 @@ def forbidden(authority: Certificate, names: Iterable[str]) -> str | None:
 
 
 def _faults_of(authority: Certificate, between: int, is_anchor: bool, use: str, now: datetime) -> Iterator[str]:
-    """`between` counts the CAs below this one."""
+    """Yields what Go would hold against one CA of a path. `between` counts the CAs below this one."""
     if not authority.not_valid_before_utc <= now <= authority.not_valid_after_utc:
         yield "has expired or is not valid yet"
     for one in authority.extensions:

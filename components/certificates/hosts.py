@@ -30,7 +30,10 @@ def plan(view: View, host: HostSettings) -> list[Step]:
 
 
 def _leave_withdrawn_authority(view: View) -> Step:
-    """The Rotation needs working masters, and a bad CA may stop them even where it is only trusted."""
+    """The step that stops trusting a withdrawn CA.
+
+    It can't wait for the Rotation, which needs working masters: a bad CA may stop them even where it is only trusted.
+    """
     stance, active = view.record.stances["authority"], view.active("authority")
     target = active if active.generation else fallback(view) or view.goal("authority")
     trusted = tuple(key for key in dict.fromkeys((*stance.trusted, target.id)) if view.key(key).generation)
@@ -44,7 +47,7 @@ def _leave_withdrawn_authority(view: View) -> Step:
 
 
 def _save_keyring(view: View, host: HostSettings) -> list[Step]:
-    """A keyring that can't be taken in whole may hold the last copy of a key."""
+    """Plans to move aside a keyring that is damaged or another cluster's, since it may hold the last copy of a key."""
     facts = view.facts(host)
     if "master" not in host.roles or not facts.has(layout.KEYRING):
         return []
@@ -73,7 +76,7 @@ async def _served(site: Site, host: HostSettings) -> None:
         try:
             reply = await (await access.api_server(site, view, host)).request("GET", "/livez/ping")
         except NoAnswer:
-            # One that does not answer is for its Master to mend.
+            # An API server that does not answer is for the Master resource to mend.
             return None
         return None if on_disk and reply.certificate == x509.der(on_disk) else "it still serves the old one"
 

@@ -1,4 +1,4 @@
-"""Whether a certificate may stay, and the one that takes its place if not."""
+"""Decides whether a certificate may stay, and issues its replacement if not."""
 
 from collections.abc import Collection
 from dataclasses import dataclass, field
@@ -24,7 +24,7 @@ class Issuer:
     revoked: Collection[int] = ()
 
     def _unsound(self, held: Pair) -> str | None:
-        """The causes that call for a new key too."""
+        """Why both the certificate and its key must be replaced, or None."""
         chain, key, signer = x509.certificates(held.certificate), x509.private_key(held.key), self.trust.signer
         if not chain:
             return "not a certificate" if held.certificate else "missing"
@@ -48,7 +48,7 @@ class Issuer:
         end = x509.expiry(leaf)
         if leaf.not_valid_before_utc > self.now:
             return "not yet valid"
-        # None outlives its authority, so another would be no better.
+        # No certificate outlives its CA, so one that ends with the CA is not renewed.
         if end - self.now > timedelta(days=self.settings.renew_before_days) or end >= x509.expiry(
             self.trust.signer.certificate
         ):
@@ -56,7 +56,7 @@ class Issuer:
         return f"{'expired' if end < self.now else 'near expiry'}: {end:%Y-%m-%d %H:%M} UTC"
 
     def ensure(self, subject: Subject, held: Pair) -> tuple[Pair, str | None]:
-        """The pair to have, and the cause if it is a new one."""
+        """Returns the certificate and key to use and, if the certificate is newly issued, why."""
         unsound = self._unsound(held)
         cause = unsound or self._outdated(subject, x509.certificates(held.certificate)[0])
         chain = self.trust.served_chain if "server" in subject.uses else ""

@@ -57,7 +57,7 @@ def _with(view: View, keyring: Keyring) -> View:
 
 
 def _has_the_keys_in_use(view: View) -> bool:
-    """Without them nothing can be judged, and the guard refuses the run."""
+    """Whether the keyring has every key that the record trusts. If not, the guard refuses the run."""
     stances = view.stored.stances.values() if view.stored else ()
     return bool(stances) and all(view.keyring.get(key) for stance in stances for key in stance.trusted)
 

@@ -26,7 +26,7 @@ class Placement:
 
     @property
     def expected(self) -> dict[str, bytes | None]:
-        """Each file's content, where the next plan will find the same."""
+        """Each file's content by path, or None where a certificate is yet to be issued and so can't be foretold."""
         return {
             f.path: f.content if isinstance(f.content, bytes) and f.path not in self.causes else None
             for f in self.files
@@ -35,7 +35,7 @@ class Placement:
 
 @lru_cache(maxsize=16)
 def placement(view: View, host: HostSettings) -> Placement:
-    """Most resources of a host ask for it."""
+    """The key and certificate files that a host should have. Cached, since most of its resources ask for them."""
     files = list(_from_the_keyring(view, host))
     causes: dict[str, str] = {}
     for leaf in catalogue.leaves(host):
@@ -44,7 +44,7 @@ def placement(view: View, host: HostSettings) -> Placement:
         subject = leaf.subject(view, host)
         pair, cause = issuer.ensure(subject, held(view, host, leaf))
         if leaf.is_kubeconfig:
-            # Its own API server, so that no component is ever newer than the one it talks to.
+            # Point at the host's own API server, so that no component is ever newer than the one it talks to.
             text = kubeconfig.render(
                 view.settings, Endpoint(host.address), view.cluster, trust.bundle, subject.user, pair
             )
@@ -72,7 +72,7 @@ def certificate(view: View, host: HostSettings, leaf: Leaf) -> x509.Certificate 
 
 
 def etcd_client_serials(view: View) -> dict[str, int]:
-    """By address, of the certificate that each listed master shows to etcd, or last was seen to."""
+    """The serial of each listed master's etcd client certificate, by address: as seen now, or else as recorded."""
     serials = {}
     for host in view.settings.with_role("master"):
         found = certificate(view, host, catalogue.ETCD_CLIENT) if view.sees(host) else None
@@ -82,7 +82,7 @@ def etcd_client_serials(view: View) -> dict[str, int]:
 
 
 def expiries(view: View) -> dict[str, datetime]:
-    """Of the authorities, the named certificates and every host's own, by name."""
+    """When the CAs, the named certificates and every host's own certificates expire, by name."""
     found = {a.name: Trust.of(view, a).signer.certificate for a in catalogue.AUTHORITIES}
     found |= {f"named/{n.names[0]}": x509.certificates(n.cert)[0] for n in view.settings.certificates.named}
     for host in view.visible(view.settings.with_role("master", "etcd")):
@@ -124,7 +124,7 @@ def _for_masters(view: View) -> Iterator[File]:
 
 
 def _revocations(view: View, host: HostSettings) -> File:
-    """etcd reads it at every handshake, and looks at the serials alone."""
+    """etcd's certificate revocation list. etcd reads it at every handshake, and looks only at the serials."""
     data = view.facts(host).files.content(catalogue.REVOKED)
     if data is None or x509.revoked(data) != set(view.record.revoked):
         data = Trust.of(view, catalogue.ETCD_CA).signer.revocations(view.record.revoked, view.now)

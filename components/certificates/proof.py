@@ -1,7 +1,7 @@
-"""Proves the cluster's CA before it is used, with certificates for the cluster's real names.
+"""Tests the cluster's CA before it is used, with certificates for the cluster's real names.
 
-A new CA must satisfy Go, curl, and every other kind of client that accepts the CA before it.
-One that the cluster runs with is held only to what works today.
+A new CA must satisfy Go, curl, and every other kind of client that accepts the CA before it. A CA that the cluster
+already runs with is held only to what works today.
 """
 
 from collections import defaultdict
@@ -23,7 +23,7 @@ from .x509 import Subject
 _SETTING = "slipway:certificates.authority"
 _NODES = ("system:nodes",)
 _REISSUE = "Have the CA issued anew without that fault, or use another."
-# By a word of the objection, what mends it.
+# The advice for an error, by a phrase in its text.
 _ADVICE = {
     "issuer certificate": "Add the certificates above it to `cert`, up to the root.",
     "name constraints": "A CA must be allowed to sign for all of the cluster's names and addresses.",
@@ -34,14 +34,14 @@ _ADVICE = {
 
 
 def findings(view: View) -> list[str]:
-    """What stands against the CA that the settings ask for, or against new names under the one in use."""
+    """Lists the problems with the CA that the settings ask for, or with new names under the one in use."""
     if view.stored is None:
         return list(_new_names(view))
     active, goal = view.active("authority"), view.goal("authority")
     if goal.expires < view.now or view.stored.destroying:
         return []
     if active.id != view.stored.stances["authority"].active:
-        # The one before has expired, and is replaced at a stroke.
+        # The previous CA has expired, and is replaced at once, with no rotation.
         return list(new_authority(view, goal))
     if active.generation == 0:
         earlier = fallback(view)
@@ -52,7 +52,7 @@ def findings(view: View) -> list[str]:
 
 
 def new_authority(view: View, key: Key, before: Key | None = None) -> Iterator[str]:
-    """What stands against a new CA. `before` is the one that signs until the switch, if there is one."""
+    """Yields the problems with a new CA. `before` is the CA that signs until the switch, if there is one."""
     accepting = _accepting(view, before) if before else ()
     if faults := list(_rejections(view, key, {GO, CURL, *accepting})):
         yield from faults
@@ -83,7 +83,8 @@ def _on_its_own(view: View, trust: Trust) -> Iterator[tuple[str, str | None]]:
     for subject in _logins(view):
         yield GO, login_objection(trust, subject)
     for specimen in _servers(view, trust):
-        # Go is held to the whole chain too, as for whoever trusts the root alone. Its objections name the cause.
+        # Try Go with the root alone too, as some clients trust only that. Go comes first since its errors name the
+        # cause.
         for bundle in (trust.bundle, x509.pem(x509.certificates(trust.bundle)[-1])):
             if objection := specimen.objection(GO, bundle):
                 yield GO, objection
@@ -92,7 +93,10 @@ def _on_its_own(view: View, trust: Trust) -> Iterator[tuple[str, str | None]]:
 
 
 def _after_a_switch(view: View, key: Key, before: Key) -> Iterator[str]:
-    """Each client that accepts the API today must go on doing so, unless its generation is retired in this run."""
+    """Reports clients that accept the API today, but would not after the switch to `key`.
+
+    Kubeconfigs of a generation that this run retires don't count.
+    """
     trusted = [one for one in view.trusted("authority") if one.generation and one.id != key.id]
     today, switched = _trust(before, trusted), _trust(key, [key, *trusted])
     master = view.settings.with_role("master")[0]
@@ -109,7 +113,7 @@ def _after_a_switch(view: View, key: Key, before: Key) -> Iterator[str]:
         )
         return
     oldest = asked("authority", view.settings).trust_from
-    # A kubeconfig that was issued after an earlier spell of this CA trusts it already.
+    # A kubeconfig that was issued after an earlier use of this CA trusts it already.
     ids = view.record.stances["authority"].trusted
     later = ids[ids.index(key.id) :] if key.id in ids else ()
     for held in (one for one in trusted if one.generation >= oldest and one.id not in later):
@@ -125,7 +129,7 @@ def _after_a_switch(view: View, key: Key, before: Key) -> Iterator[str]:
 
 
 def breakage(view: View) -> str | None:
-    """Why the active CA does not work at all: not for Slipway's own client, nor for names that are in use already."""
+    """Why the active CA does not work at all, for Slipway's own client or for names already in use; else None."""
     trust = Trust.of(view, CLUSTER_CA)
     certificate = trust.signer.certificate
     # A wrong clock on this machine says nothing of the CA.
@@ -150,7 +154,7 @@ def _stuck(view: View, fault: str) -> str:
 
 
 def _new_names(view: View) -> Iterator[str]:
-    """Names that the settings add must not cost a client that the API or a kubelet has today."""
+    """Reports names that the settings add, if with them a client would reject the API or a kubelet."""
     trust, oldest = Trust.of(view, CLUSTER_CA), asked("authority", view.settings).trust_from
     links = x509.certificates(trust.bundle)
     if not any(x509.extension(link, asn1.NameConstraints) for link in links):
@@ -183,7 +187,10 @@ def _new_names(view: View) -> Iterator[str]:
 
 
 def _servers(view: View, trust: Trust) -> Iterator[Specimen]:
-    """Constraints judge each name by itself, so one certificate with all the names stands for every host's."""
+    """Yields test certificates for the API servers and the kubelets.
+
+    Name constraints judge each name by itself, so one certificate with all the names stands for every host's.
+    """
     master = view.settings.with_role("master")[0]
     yield Specimen.of(trust, replace(API_SERVER.subject(view, master), names=_wanted_names(view)), master.address)
     workers = view.settings.with_role("worker")
@@ -222,7 +229,7 @@ def _served_names(view: View) -> frozenset[str]:
 
 
 def _grouped(verdicts: Iterable[tuple[str, str | None]]) -> dict[str, str]:
-    """By objection, the clients that have it."""
+    """Groups clients by their error, as a list of names for each."""
     clients: defaultdict[str, dict[str, None]] = defaultdict(dict)
     for client, objection in verdicts:
         if objection:

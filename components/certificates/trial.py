@@ -32,7 +32,7 @@ class Specimen:
 
     @classmethod
     def of(cls, trust: Trust, subject: Subject, name: str) -> "Specimen":
-        """`name` is the one that clients ask for."""
+        """Issues a test certificate. `name` is the server name that clients ask for."""
         key = x509.new_key()
         return cls(x509.pem(_issue(trust, subject, key)) + trust.served_chain, key, name)
 
@@ -41,7 +41,7 @@ class Specimen:
         return https.trial_server(self.chain, x509.key_pem(self.key))
 
     def objection(self, client: str, bundle: str) -> str | None:
-        """Why one of `CLIENTS` that trusts this bundle would reject it."""
+        """Why a client, one of `CLIENTS`, that trusts this bundle would reject the certificate. None if it wouldn't."""
         if client == GO:
             chain, trusted = x509.certificates(self.chain), x509.certificates(bundle)
             return go_rules.objection(chain, trusted, "server", datetime.now(UTC))

@@ -1,7 +1,7 @@
-"""Which keys of the keyring must never be switched to. Pure.
+"""Finds the keys in the keyring that must never become active. Pure.
 
-A rotation's key is in state before the run can be refused. If it waited there until its generation was asked for
-again, someone who has left in between might know it. So a key lasts only as long as its rotation is under way.
+A rotation's key is in state before the run can be refused. If it waited there until its generation was asked for again,
+someone who has left in between might know it. So a key lasts only as long as its rotation is under way.
 """
 
 from ..core import layout
@@ -46,7 +46,7 @@ def broken_authority(view: View) -> Key | None:
     if active.expires < view.now:
         return None
     still_fits = view.keyring.wanted("authority", settings, [active.id]) == active
-    # Without one to go back to, it takes more than removing the setting to give up every credential.
+    # With no earlier CA to go back to, removing the setting is not enough: a withdrawal ends every credential.
     given_up = not still_fits or (settings.certificates.authority is None and fallback(view) is not None)
     return active if active.generation and given_up and proof.breakage(view) else None
 
@@ -58,6 +58,6 @@ def irreplaceable(view: View) -> Key | None:
 
 
 def _recorded(view: View) -> Key:
-    """`View.active` needs the successor of an expired authority, which is yet to be made."""
+    """The active authority as stored. `View.active` would need an expired one's successor, which is not made yet."""
     assert view.stored
     return view.key(view.stored.stances["authority"].active)

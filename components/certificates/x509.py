@@ -42,7 +42,7 @@ class Subject:
 
 @dataclass(frozen=True)
 class Signer:
-    """`chain` is its certificate, and then any above it."""
+    """A CA that can sign. `chain` is its certificate, and then any above it."""
 
     chain: str
     key: str = field(repr=False)
@@ -71,9 +71,9 @@ class Signer:
         return self._sign(builder)
 
     def cross_sign(self, other: "Signer", now: datetime) -> Certificate:
-        """A bridge: it lets whoever trusts only this authority accept the other's servers.
+        """Cross-signs another CA, so that whoever trusts only this one accepts the other's servers.
 
-        It stands in for the top of the other's chain, since OpenSSL follows one path and never tries a second.
+        The result stands in for the top of the other's chain, since OpenSSL follows one path and never tries a second.
         It is for servers alone, or every client under that root could log in with it.
         """
         top = certificates(other.chain)[-1]
@@ -89,7 +89,10 @@ class Signer:
         return builder.sign(_load(self.key), hashes.SHA256()).public_bytes(serialization.Encoding.DER)
 
     def signed(self, certificate: Certificate) -> bool:
-        """OpenSSL goes by key ids too, and a CA that is issued anew for the same key may have another."""
+        """Whether this CA signed the certificate, and their key ids match.
+
+        OpenSSL checks the ids too, and a CA that is issued anew for the same key may have another.
+        """
         if not is_issued_by(certificate, self.certificate):
             return False
         named = extension(certificate, x509.AuthorityKeyIdentifier)
@@ -107,7 +110,10 @@ def new_key() -> PrivateKey:
 
 
 def new_token_key() -> PrivateKey:
-    """RSA, since cloud providers that federate with service account tokens may take nothing else."""
+    """Makes a key for signing service account tokens.
+
+    It is RSA, since cloud providers that federate with such tokens may take nothing else.
+    """
     return rsa.generate_private_key(65537, 2048)
 
 

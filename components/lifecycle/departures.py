@@ -34,7 +34,7 @@ def plan(view: View, cluster: Cluster, binaries: Mapping[str, Collection[str]]) 
     retiring = [change.seat for change in seats.changes(view, cluster) if change.verb == "retire"]
     retiring.sort(key=lambda seat: cluster.leader is not None and cluster.leader.address == seat.address)
     steps = [
-        # One at a time, so that a balancer that is not ours sees each of them go.
+        # One at a time, so that an external load balancer sees each of them go.
         *(step for host in ours for role in ("balancer", "master") for step in _give_up(view, host, role)),
         *(reconfigure.remove("retire", seat, roster[seat.address]) for seat in retiring),
         *side_by_side(_clear(view, host, binaries.get(host.address, ())) for host in ours),
@@ -43,7 +43,7 @@ def plan(view: View, cluster: Cluster, binaries: Mapping[str, Collection[str]]) 
 
 
 def _note_versions(view: View) -> list[Step]:
-    """The hosts that show which versions have run may be lost one day, and the data outlives them."""
+    """Plans to record the versions that have run, since the data may outlive the hosts that show them."""
     founding = versions.reached(view)
     if founding == view.record.founding:
         return []
@@ -54,7 +54,7 @@ def _note_versions(view: View) -> list[Step]:
 def _give_up(view: View, host: HostSettings, role: Role) -> list[Step]:
     if role == "balancer" and view.keeps(host, role):
         return [] if view.settings.balancer.virtual_ip else sweep.stop(view, host, role, staying=[layout.HAPROXY])
-    # By the roster, so that a unit of the same name that was never ours is left alone.
+    # Only roles on the roster are stopped, so that a unit of the same name that was never ours is left alone.
     return sweep.stop(view, host, role) if role in host.roles and not view.keeps(host, role) else []
 
 
@@ -76,7 +76,10 @@ def _clear(view: View, host: HostSettings, binaries: Collection[str]) -> list[St
 
 
 def _strike_off(view: View, cluster: Cluster, busy: bool) -> list[Step]:
-    """Only once a look has shown that nothing is left to do: the roster is what makes the next run come back."""
+    """Plans to drop departed hosts and roles from the record's roster.
+
+    It does so only once nothing else is left to do, since the roster is what brings the next run back to them.
+    """
     # A listed host that is down keeps its old roles on the roster, until it can be cleared of them.
     roster = tuple(
         view.listed[host.address] if view.sees(host) else host

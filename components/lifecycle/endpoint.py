@@ -61,7 +61,10 @@ def plan(view: View, found: str | None, unfinished: Sequence[str] = ()) -> list[
 
 
 def _note_applied(view: View) -> list[Step]:
-    """One step, since each write of the record costs another look at the hosts."""
+    """Plans to record the masters' etcd client serials and the pinned flags.
+
+    It is a single step, since each write of the record costs another survey of the hosts.
+    """
     serials, pinned = placement.etcd_client_serials(view), pinned_flags.to_record(view)
     lines = []
     if serials != view.record.etcd_clients:
@@ -96,7 +99,11 @@ async def _report(view: View, down: Sequence[HostSettings], unfinished: Sequence
 
 
 async def obstacle(site: Site, view: View) -> str | None:
-    """Tries from here and from a host at once: a bastion may hide it from us, and a balancer itself from a master."""
+    """Why the endpoint does not serve the API, or None if it does.
+
+    It is tried from here and from a host at once: a bastion may hide it from us, and a balancer may hide itself from a
+    master.
+    """
     endpoint, context = view.endpoint, access.context(view, catalogue.CLUSTER_CA)
     name = kubeconfig.server_name(view.settings, endpoint)
     remote = sorted(
@@ -130,7 +137,7 @@ def _explain(error: SlipwayError, tunnelled: bool) -> str:
     if isinstance(cause, ssl.SSLCertVerificationError):
         return f"it presents another certificate ({error})"
     if isinstance(cause, ssl.SSLEOFError | ConnectionError):
-        # A tunnel closes alike when its far end is refused.
+        # A tunnel closes in the same way when its far end refuses the connection.
         return (
             "it fails from the hosts too"
             if tunnelled

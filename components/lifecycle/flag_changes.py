@@ -1,4 +1,4 @@
-"""Judges the flags against what the cluster runs with: a harmful change is refused, a value that it has is not."""
+"""Checks changes to flags: a harmful new value is refused, but one that the cluster already runs with is not."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -17,7 +17,7 @@ from ..etcd.observe import observe
 from ..host.host import label
 from ..workers import paths
 
-# The key in the record's pinned flags that lists the limits which the cluster is past.
+# The key, in the record's pinned flags, that lists the limits which the cluster already breaks.
 TOLERATED = "tolerated"
 SERVICES = {
     "apiserver": layout.API_SERVER,
@@ -29,7 +29,10 @@ SERVICES = {
 
 
 def findings(view: View, on_hosts: Mapping[str, bytes]) -> list[str]:
-    """`on_hosts` are the files that flags name, and that the hosts have without `files`."""
+    """Lists the flag changes to refuse.
+
+    `on_hosts` holds the files that flags name, and that the hosts have without `files`.
+    """
     asked = asked_for(view, on_hosts)
     had = {key for program in {breach.program for breach in asked} for key in _had(view, program, on_hosts)}
     new = [str(breach) for breach in asked if breach.key not in had and not _unknowable(view, breach.program)]
@@ -37,7 +40,7 @@ def findings(view: View, on_hosts: Mapping[str, bytes]) -> list[str]:
 
 
 def asked_for(view: View, on_hosts: Mapping[str, bytes]) -> list[Breach]:
-    """The limits that the settings are past."""
+    """Lists the limits on flags that the settings break."""
     settings = view.settings
     files = {**on_hosts, **{file.path: file.data for file in settings.files}}
     has = traits(settings, (host.roles for host in settings.hosts))
@@ -51,7 +54,7 @@ def asked_for(view: View, on_hosts: Mapping[str, bytes]) -> list[Breach]:
 
 
 def _had(view: View, program: str, on_hosts: Mapping[str, bytes]) -> Iterator[str]:
-    """The limits that the cluster is past already, judged with the hosts that it has so far."""
+    """Yields the key of each limit that the cluster already breaks, judged with the hosts that it has so far."""
     if view.stored is None:
         return
     yield from (view.stored.pinned_flags or {}).get(TOLERATED, ())
@@ -63,7 +66,7 @@ def _had(view: View, program: str, on_hosts: Mapping[str, bytes]) -> Iterator[st
 
 
 def _flags_of(command: Command, program: str) -> Given:
-    """In the operator's terms: a flag that is absent is null, and a path has no `root` before it."""
+    """A command's flags as the operator would write them: an absent flag is null, and paths have no `root`."""
     root, names = command.host.root or "", limited(program)
     flags: dict[str, Values] = {name: None for name in names if not name.startswith(KUBELET_CONFIG)}
     flags |= {name: [value.removeprefix(root) for value in values] for name, values in command.flags.items()}
@@ -96,7 +99,10 @@ def _emulated_minor(flags: Given) -> int | None:
 
 
 def _emulation(view: View) -> Iterator[str]:
-    """An API server stores objects as the version that it emulates would, so the rules for versions hold for that."""
+    """Checks that `emulated-version` neither goes back nor skips a minor version.
+
+    An API server stores objects as the version that it emulates would, so the upgrade rules apply to that version.
+    """
     running = commands.proven(view, "master", layout.API_SERVER)
     emulated = _emulated_minor(view.settings.flags.apiserver)
     if not running or not (emulated or any(_emulated_minor(command.flags) for command in running)):
@@ -110,7 +116,10 @@ def _emulation(view: View) -> Iterator[str]:
 
 
 async def quota_findings(site: Site, view: View) -> list[str]:
-    """A member whose database is over its quota starts, passes for ready, and stops the whole cluster's writes."""
+    """Reports a new etcd quota that a member's database has already reached.
+
+    Such a member would start, pass for ready, and stop the whole cluster's writes.
+    """
     flag, quota = "quota-backend-bytes", alarms.quota(view.settings)
     running = {last(command.flags.get(flag)) for command in commands.proven(view, "etcd", layout.ETCD)}
     if quota is None or not running or last(view.settings.flags.etcd.get(flag)) in running:

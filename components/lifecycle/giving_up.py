@@ -18,7 +18,10 @@ _SERVERS = (("etcd", layout.CLIENT_PORT, catalogue.ETCD_CA), ("master", layout.A
 
 
 async def findings(site: Site, view: View) -> list[str]:
-    """Refuses to take a host for dead while it serves: only the way to log in to it may be broken."""
+    """Reports each removed host that we can't log in to, but that still serves the cluster.
+
+    Such a host is not dead: only the login may be broken.
+    """
     leaving = [host for host in view.enrolled("master", "etcd") if host.address not in view.listed]
     unreached = {
         host: seen
@@ -36,7 +39,7 @@ async def findings(site: Site, view: View) -> list[str]:
 
 
 async def _serves(site: Site, view: View, host: HostSettings) -> bool:
-    """Whether its etcd or its API server answers one of the other hosts, with a certificate of this cluster."""
+    """Whether the host's etcd or API server answers another host, with a certificate of this cluster."""
 
     async def answers(peer: HostSettings, port: int, authority: catalogue.Authority) -> bool:
         try:

@@ -27,11 +27,14 @@ _MAY_REFUSE = (
 
 
 class Unfit(Refusal):
-    """The hosts are ours to take, but not as they are. A `before` hook may yet mend that."""
+    """A refusal over the hosts' condition rather than their ownership, which a `before` hook may yet mend."""
 
 
 async def check(site: Site, known: bool, again: bool = False) -> None:
-    """`again` leaves out what no other run can have changed since the first check."""
+    """Runs every check, and refuses with all that they find.
+
+    `known` means that the state has a Claim. `again` skips what no other run can have changed since the first check.
+    """
     view = await site.view()
     foreign = ownership.findings(view, known)
     unfit = [*preflight.findings(view), *([] if again else await firewall.findings(site, view))]
@@ -63,7 +66,7 @@ async def refusal_of(resource: Resource) -> tuple[str, ...]:
 
 
 async def check_order(site: Site, node: graph.Node, visited: set[graph.Node]) -> None:
-    """`--target` skips resources, and what comes after one counts on it."""
+    """Refuses if `--target` skipped a resource that this one waits for, and that has work to do."""
     skipped = {n: r for n, r in resources(site, *sorted(graph.before(node.token))).items() if n not in visited}
     plans = await together(resource.plan() for resource in skipped.values())
     if pending := [str(other) for other, steps in zip(skipped, plans, strict=True) if steps]:

@@ -29,7 +29,7 @@ class _Cluster:
     known: bool = False
     # False in a preview while a `before` hook has yet to run.
     prepared: bool = True
-    # Set once the program has declared one of its resources in this run.
+    # Set once the program has declared one of the cluster's resources in this run.
     declared: Site | None = None
     visited: set[graph.Node] = field(default_factory=set)
     done: dict[str, asyncio.Future[None]] = field(default_factory=dict)
@@ -68,7 +68,7 @@ class Handler:
         resource, cluster, node = self._open(request)
         cluster.declared = resource.site
         with self._truthful(resource.site):
-            # Once in state, new keys would stand in the way of the alias that a renamed cluster needs.
+            # Check before the new keys reach the state, where they would block the alias that a renamed cluster needs.
             founding = node.token == graph.KEYRING and request.prior is None and not resource.site.settings.adopt
             if founding and (found := list(ownership.other_clusters(await resource.site.view()))):
                 raise Refusal(found)
@@ -88,7 +88,7 @@ class Handler:
         return await resource.changes()
 
     async def delete(self, request: Request) -> None:
-        # The others only forget, and a host that has left is not in the settings any more.
+        # Other resources are only forgotten, and a host that has left is not in the settings any more.
         if request.token != graph.CLAIM:
             return
         resource, cluster, _ = self._open(request)
@@ -104,7 +104,7 @@ class Handler:
 
     @contextlib.contextmanager
     def _truthful(self, site: Site, hooks: bool = True) -> Iterator[None]:
-        """Halts the run at a failure, so that what its last line says stays true."""
+        """On a failure, halts the run and rewords the error's last line to say what was already changed."""
         try:
             yield
         except SlipwayError as error:
@@ -139,7 +139,7 @@ class Handler:
             site.voice.warn(warning)
 
     async def _lock(self, site: Site, cluster: _Cluster) -> None:
-        """What was seen before the lock was held may have been another run's work in progress."""
+        """Takes the lock and runs the guard again, since what was seen before may have been another run's work."""
         await site.lock(await site.view(), await voters(site))
         await guard.check(site, cluster.known, again=True)
 

@@ -1,4 +1,4 @@
-"""Finds the cluster's keys on a host by their places and their content, so that no note has to be right."""
+"""Finds the cluster's keys on a host by path and by content, so that a wrong ledger can't hide them."""
 
 import re
 from collections.abc import Callable, Collection
@@ -39,12 +39,12 @@ def _places(roles: Collection[Role]) -> set[str]:
 
 
 def is_named(path: str) -> bool:
-    """Whether it is the place of a named certificate, or of its key."""
+    """Whether this is the path of a named certificate, or of its key."""
     return re.fullmatch(rf"{layout.PKI}/named/[^/]+-[0-9a-f]{{8}}\.(crt|key)", path) is not None
 
 
 def held(view: View, host: HostSettings) -> set[str]:
-    """The keys and certificates that the ledger lists, and those at the places that the host's roles call for."""
+    """The paths of a host's keys and certificates: those in its ledger, and those that its roles call for."""
     files = view.facts(host).files
     roles: set[Role] = set(host.roles)
     if _is_the_clusters(view, layout.KEYRING, files.content):
@@ -74,7 +74,10 @@ def _is_the_clusters(view: View, path: str, read: Read) -> bool:
 
 
 def _is_leaf_key(view: View, text: str, certificate: bytes | None) -> bool:
-    """Another cluster's key comes with its certificate, so a key without one is taken for ours."""
+    """Whether a leaf's key is this cluster's.
+
+    Another cluster's key comes with its certificate, so a key without one is taken for ours.
+    """
     found, private = x509.certificates(certificate), x509.private_key(text)
     if not (found and text.startswith("-----BEGIN")):
         return text.startswith("-----BEGIN")
@@ -82,7 +85,10 @@ def _is_leaf_key(view: View, text: str, certificate: bytes | None) -> bool:
 
 
 def is_someone_elses(view: View, path: str, files: Listing) -> bool:
-    """Whether a file at one of our places may not be deleted. Where the content can't tell, the place decides."""
+    """Whether a file at one of our paths is someone else's, and so may not be deleted.
+
+    Where the content can't tell, the path decides.
+    """
     content = files.content(path)
     if not content or files.entries[path].sha256 in files.ledger.digests(path):
         return False
@@ -104,7 +110,10 @@ def _issued(view: View, text: str | bytes | None) -> bool:
 
 
 def erase_copies(view: View, host: HostSettings) -> Step:
-    """A key whose note was damaged went aside when it was replaced. Another cluster's keys stay there."""
+    """The step that deletes copies of the cluster's keys from the aside folder.
+
+    A key whose ledger entry was damaged went there when it was replaced. Another cluster's keys stay.
+    """
     folders = ("", "/pki", "/pki/etcd", "/pki/named")
     patterns = (*(f"{layout.KUBERNETES}{folder}/*.*" for folder in folders), layout.KEYRING)
     query = Query(read=tuple(Glob(f"{ASIDE}/*{pattern}") for pattern in patterns))

@@ -23,7 +23,8 @@ from ..workers import drain, kubelet, nodes
 from ..workers.nodes import Node
 
 REASON = "maintenance"
-# They lead by a lease, or hold the virtual IP. The API server and etcd stay until the host goes down.
+# The services to stop, since they may hold a lease or the virtual IP. The API server and etcd stay until the host goes
+# down.
 _LEADERS = {"master": leaders.NAMES, "balancer": (layout.KEEPALIVED,)}
 _SECONDS = 180
 
@@ -32,7 +33,7 @@ _SECONDS = 180
 class Seen:
     view: View
     host: HostSettings
-    # Its own, which the view hides while it is in maintenance. None if it is down.
+    # The host's own facts, which the view hides while it is in maintenance. None if it is down, or not ours.
     facts: Facts | None
     etcd: Cluster
     # By address, why each master is not ready.
@@ -47,7 +48,7 @@ class Seen:
 
 
 def find(view: View, name: str) -> HostSettings:
-    """As the cluster knows it: the stack file may have edits that no run has made yet."""
+    """Finds a host by name or address in the record, since the stack file may have edits that are not applied."""
     roster = view.stored.roster if view.stored else ()
     for host in roster:
         if name.lower() in (host.name, host.address):
@@ -72,7 +73,7 @@ async def observe(site: Site, host: HostSettings) -> Seen:
 
 
 def objections(seen: Seen) -> list[str]:
-    """Why the cluster can't spare it."""
+    """Lists why the cluster can't do without the host."""
     checks = {"etcd": _etcd, "master": _master, "balancer": _balancer, "worker": _worker}
     found = [why for role in seen.host.roles if role in checks for why in checks[role](seen)]
     if seen.view.endpoint.host == seen.host.address and any(h != seen.host for h in seen.view.enrolled("worker")):
@@ -116,7 +117,10 @@ def _worker(seen: Seen) -> Iterator[str]:
 
 
 def start_plan(seen: Seen) -> list[Step]:
-    """Once it is recorded, no run undoes the rest, and this command can be repeated."""
+    """Plans the start of maintenance.
+
+    It is recorded before the drain and the stops, so that no run undoes them and the command can be repeated.
+    """
     host, steps = seen.host, []
     if not seen.view.in_maintenance(host):
         if found := objections(seen):
@@ -135,7 +139,7 @@ def start_plan(seen: Seen) -> list[Step]:
 
 
 def end_plan(seen: Seen) -> list[Step]:
-    """The record goes first: from then on, any run finishes what a killed command has left."""
+    """Plans the end of maintenance. The record changes first, so that any run finishes what a killed command left."""
     host, facts = seen.host, seen.facts
     steps = [_record(host, starting=False)] if seen.view.in_maintenance(host) else []
     if facts is None:
@@ -163,7 +167,7 @@ async def start(site: Site, host: HostSettings) -> None:
 
 
 async def end(site: Site, host: HostSettings) -> bool:
-    """Whether it serves. One that was rebuilt meanwhile is for `up` to join."""
+    """Ends the host's maintenance. Returns False if the host was rebuilt meanwhile, and is for `up` to join."""
     own = await site.run.fleet.look(host, site.settings, current=True)
     if isinstance(own, Blind):
         raise Refusal([f"{label(host)}: {own.reason}", "Bring it back first, or remove it from the list."])
@@ -179,7 +183,7 @@ def _record(host: HostSettings, starting: bool) -> Step:
 
         await site.save(lambda r: r.but(maintenance=(*others(r.maintenance), *([host.address] if starting else []))))
         if not starting:
-            # Only now is this host's own copy written.
+            # The first save skipped this host, which still counted as down. This one writes its copy.
             await site.save(lambda record: record)
 
     verb = "start" if starting else "end"
@@ -187,7 +191,7 @@ def _record(host: HostSettings, starting: bool) -> Step:
 
 
 async def _await_leaders(site: Site) -> None:
-    """This host's own have stopped, so whoever renews a lease is another's."""
+    """Waits until the leases are renewed. This host's programs have stopped, so the leaders are on other masters."""
     if left := await leaders.absent(site):
         raise SlipwayError(left)
 

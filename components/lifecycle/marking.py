@@ -1,4 +1,4 @@
-"""Steps that write the notes by which a host is known: its marker, and the like."""
+"""Steps that write a host's ownership marker, and similar files."""
 
 from ..config import HostSettings
 from ..core import layout
@@ -10,7 +10,7 @@ from ..host import files
 
 
 def write(view: View, host: HostSettings, kind: str, text: str, file: files.File) -> list[Step]:
-    """Writes a note that stays out of the ledger, unless it is there as wanted."""
+    """Plans to write a file that stays out of the ledger, unless it is there as wanted."""
     found = view.facts(host).files
 
     async def action(site: Site) -> None:

@@ -77,7 +77,7 @@ async def _of_host(site: Site, view: View, host: HostSettings, found: Found) -> 
 
 
 def why_absent(view: View, host: HostSettings, named: Named, exists: bool) -> str | None:
-    """The path is not quoted, since a flag's value may be a secret."""
+    """Why the program would not find the file, or None. The text omits the path, since a flag may be secret."""
     if not exists:
         return "that the host does not have"
     if view.facts(host).files.owned.get(on_host(named.path, host.root)) == placing.OPERATOR:

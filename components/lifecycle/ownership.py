@@ -1,4 +1,4 @@
-"""Whose hosts these are. Each function gives what stands in the way of a run."""
+"""Checks that the hosts belong to this cluster and this stack, and reports what stands in the way of a run."""
 
 import os
 from collections.abc import Iterator
@@ -19,7 +19,7 @@ RENAMED = "If it was only renamed in a program, give its old name in `aliases`."
 
 
 def findings(view: View, known: bool) -> list[str]:
-    """`known`: the state has a Claim, so hosts were marked once."""
+    """Lists the ownership problems. `known` means that the state has a Claim, so the hosts were marked once."""
     if found := newer_files(view) or [*_logins(view), *other_clusters(view), *_other_stack(view), *_adoption(view)]:
         return found
     if view.stored and view.stored.destroying:
@@ -34,7 +34,7 @@ def findings(view: View, known: bool) -> list[str]:
 
 
 def newer_files(view: View) -> list[str]:
-    """Names the files that a later release wrote. Nothing may be changed on what this one makes of them."""
+    """Reports the files that a later release wrote. No change may rest on how this release reads them."""
     known = (*view.leads, *(view.stored.roster if view.stored else ()), *view.settings.hosts)
     return [
         f"{label(host)}: {rooted(host, path)}: {finding}"
@@ -44,7 +44,7 @@ def newer_files(view: View) -> list[str]:
 
 
 def _logins(view: View) -> Iterator[str]:
-    """A host of the cluster may be down. A new one may not, nor may any refuse us."""
+    """Reports the hosts that can't be surveyed. Only a host that is in the cluster already, and is down, is excused."""
     enrolled = view.enrolled_addresses if view.stored else frozenset()
     for host in view.settings.hosts:
         seen = view.seen[host.address]
@@ -53,7 +53,10 @@ def _logins(view: View) -> Iterator[str]:
 
 
 def is_vacant(facts: Facts) -> bool:
-    """A marker with nothing else is left by a run that was killed before its Claim reached the state."""
+    """Whether a host has no files, etcd data or running services of a cluster.
+
+    It may have a marker: a run that is killed before its Claim reaches the state leaves one.
+    """
     return not (facts.files.owned or facts.has(MEMBER) or any(state.running for state in facts.services.values()))
 
 
@@ -148,7 +151,10 @@ def _unmarked(view: View, host: HostSettings) -> Iterator[str]:
 
 
 def owns_data(view: View, host: HostSettings) -> bool:
-    """Whether etcd's data there is this cluster's. Data whose log is gone or unreadable is, on a host that is ours."""
+    """Whether the etcd data on a host is this cluster's.
+
+    Data whose log is gone or unreadable counts as ours if the host is.
+    """
     facts, record = view.facts(host), view.record
     if facts.data is None or not facts.data.cluster:
         return view.is_ours(host)
@@ -176,7 +182,10 @@ def _data(view: View, host: HostSettings) -> Iterator[str]:
 
 
 def _authorities(view: View, host: HostSettings) -> Iterator[str]:
-    """On a host that is ours already, a strange authority is drift. On any other, it may be a cluster's only copy."""
+    """Reports another cluster's CA key on a host that is not ours yet, where it may be the only copy.
+
+    On a host that is ours, it is only drift.
+    """
     facts = view.facts(host)
     if view.is_ours(host) or not layout.is_control_plane(host):
         return

@@ -1,6 +1,6 @@
 """Keeps the API server's flags from hiding stored objects or invalidating tokens, and notes them in the record.
 
-The record speaks for masters that were rebuilt, and travels with each backup.
+The record still has them after the masters are rebuilt, and travels with each backup.
 """
 
 import base64
@@ -32,7 +32,7 @@ def to_record(view: View) -> dict[str, tuple[str, ...]]:
 
 
 def _applied(view: View, flag: str) -> list[frozenset[str]]:
-    """Each value that a master or the record shows."""
+    """The values that a flag has had, according to the masters and the record."""
     found = [value for values in pins.on_masters(view, flag).values() for value in values]
     return found if (noted := pins.recorded(view, flag)) is None else [*found, noted]
 
@@ -59,7 +59,7 @@ async def _prefix(site: Site, view: View) -> list[str]:
 
 
 async def _first_key(site: Site, start: str, end: str) -> str | None:
-    """None if etcd has no key in this range, or can't be asked."""
+    """The first key that etcd has in this range. None if it has none, or can't be asked."""
     view, cluster = await observe(site)
     bounds = {"key": start, "range_end": end}
     request = {name: base64.b64encode(text.encode()).decode() for name, text in bounds.items()}
@@ -73,7 +73,7 @@ async def _first_key(site: Site, start: str, end: str) -> str | None:
 
 
 def overrides(view: View) -> Iterator[str]:
-    """A cluster's first one is refused by the limit on this flag."""
+    """Reports a change to `etcd-servers-overrides`. A cluster's first override is left to the limits on flags."""
     applied = _applied(view, pins.OVERRIDES)
     if any(applied) and _wanted(view)[pins.OVERRIDES] not in applied:
         yield (
@@ -95,12 +95,12 @@ def tokens(view: View) -> Iterator[str]:
                 f"in use would be rejected. List the old {noun} after the new one. Once no token needs it, put a - "
                 f"before it for one run, and then take it out."
             )
-            # An issuer is an audience too, unless those are given.
+            # Report only one: the issuers are also the audiences, unless audiences are given.
             return
 
 
 async def restore_findings(view: View, backup: Backup) -> list[str]:
-    """Whether the API servers would look for a backup's objects where it has them."""
+    """Reports the flags with which the API servers would not find a backup's objects."""
     noted, wanted = backup.header.record.pinned_flags or {}, _wanted(view)
     differing = [
         flag for flag in (pins.PREFIX, pins.OVERRIDES) if flag in noted and frozenset(noted[flag]) != wanted[flag]

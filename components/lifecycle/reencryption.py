@@ -1,4 +1,4 @@
-"""Moves Secrets off old encryption keys. What is under which key is read from etcd, never taken from the API."""
+"""Re-encrypts Secrets that are under old keys. Each Secret's key is read from etcd, never taken from the API."""
 
 import posixpath
 import re
@@ -21,7 +21,7 @@ _ENVELOPE = re.compile(rb"k8s:enc:secretbox:v1:(\w+):")
 # etcd's pages are never quite full, so a value takes more room than its size.
 _OVERHEAD = 1.5
 _NAMED = 10
-# Past this many objections the cause is a common one, and each may take a webhook's whole timeout.
+# Stop after this many failed rewrites: they then share a cause, and each may take a webhook's whole timeout.
 _MOST_OBJECTIONS = 50
 
 
@@ -81,7 +81,10 @@ async def _leader(site: Site) -> Etcd | None:
 
 
 async def vacate(site: Site, keys: Collection[str]) -> None:
-    """Returns only once etcd shows no Secret under these keys. Every API server must write with another by now."""
+    """Re-encrypts the Secrets that are under these keys, and raises unless etcd then shows none.
+
+    Every API server must be writing with another key by now.
+    """
     server, etcd = await api.connect(site), await _leader(site)
     if etcd is None:
         raise SlipwayError("etcd has no leader, so its Secrets can't be looked at. Run again.")
@@ -130,7 +133,7 @@ def _left_over(left: Census, objections: dict[Stored, str]) -> str:
 
 
 async def no_room(site: Site) -> str | None:
-    """Why etcd can't take a second copy of every Secret. None too if it is down, and can't tell."""
+    """Why etcd can't take a second copy of every Secret. None if it can, or if it is down and can't tell."""
     view, cluster = await observe.observe(site)
     everything = max((status.size_in_use or status.size for status in cluster.statuses.values()), default=0)
     # Mostly there is room for a copy of the whole database, and the Secrets need not be read.
@@ -141,7 +144,10 @@ async def no_room(site: Site) -> str | None:
 
 
 def _lack_of_room(view: View, cluster: observe.Cluster, size: int) -> str | None:
-    """etcd keeps each old value until its history is compacted, and takes no write at all once it is full."""
+    """Why etcd has no room to rewrite `size` bytes of Secrets, or None.
+
+    It keeps each old value until its history is compacted, and takes no write at all once it is full.
+    """
     needed, quota = int(size * _OVERHEAD), alarms.quota(view.settings)
     need = f"rewriting the Secrets needs {needed / MIB:.1f} MiB in etcd"
     for host in view.visible(view.settings.with_role("etcd")):

@@ -15,7 +15,7 @@ _PARTIAL = re.compile(r"--(target|exclude|target-replace)(=.*)?|-[dfjry]*t.*", r
 
 
 def engine_arguments() -> list[str]:
-    """The command line of the engine, which is this plugin's parent. The protocol does not tell of its options."""
+    """Returns the command line of Pulumi's engine, this plugin's parent. The protocol does not pass its options."""
     import psutil
 
     engine = psutil.Process().parent()

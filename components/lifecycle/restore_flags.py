@@ -17,7 +17,10 @@ _FREE = ("emulated-version",)
 
 
 async def fitted(site: Site, backup: Backup, applied: Settings | None) -> Site:
-    """A harmful edit of a flag is taken back, and a flag whose file a host lacks is left out."""
+    """Returns the site with flags that a restore can run with.
+
+    A harmful edit of a flag is taken back, and a flag whose file a host lacks is left out.
+    """
     if applied and applied.flags != site.settings.flags:
         view = await site.view()
         named = await named_files.look(site, view)
@@ -33,7 +36,7 @@ async def fitted(site: Site, backup: Backup, applied: Settings | None) -> Site:
 
 
 def _with_flags_of(other: Flags, site: Site, findings: Iterable[str], outcome: str) -> Site:
-    """Each flag that a finding names becomes what it is in `other`."""
+    """Returns the site with each flag that a finding names set to its value in `other`."""
     programs = {program: dict(flags) for program, flags in site.settings.flags}
     for finding in findings:
         if (found := _FLAG.search(finding)) is None or found[2] in _FREE:

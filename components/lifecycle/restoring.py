@@ -1,6 +1,6 @@
-"""A restore, from the resources that `pulumi up` runs.
+"""Restores a backup, using the resources that `pulumi up` runs.
 
-Until its intent is in the record, nothing has stopped. From then on any run finishes it, as it would a founding.
+Until the restore is in the record, nothing has stopped. From then on any run finishes it, as it would a bootstrap.
 """
 
 from collections.abc import Awaitable, Callable
@@ -57,7 +57,7 @@ async def run(
 
 
 async def _ours(site: Site, backup: Backup) -> View:
-    """A view with a record, of hosts that are this cluster's or blank."""
+    """Returns a view that has a record, from the backup if need be. Refuses unless the hosts are ours or blank."""
     if (await site.view()).stored is None:
         site.run.saved = restore.first_record(await site.view(), backup.header)
     view = await site.view()
@@ -100,6 +100,6 @@ async def _intend(site: Site, backup: Backup, wanted: Founding) -> list[Step]:
 
 
 def _without_absent_others(view: View) -> View:
-    """A worker or a balancer that can't be reached does not hold a restore up."""
+    """Drops workers and balancers that can't be reached from the view, so that they don't hold a restore up."""
     hosts = (host for host in view.settings.hosts if view.sees(host) or layout.is_control_plane(host))
     return replace(view, settings=view.settings.only(hosts))

@@ -1,4 +1,4 @@
-"""What must be seen before a key is no longer trusted: that nothing of the cluster's own still rests on it."""
+"""Checks, before a key is retired, that no part of the cluster still depends on it."""
 
 import base64
 import json
@@ -25,7 +25,7 @@ _NAMED = 10
 
 
 async def check(site: Site, view: View, stances: Mapping[Kind, Stance]) -> None:
-    """Fails unless the keys that these stances leave out can go."""
+    """Re-encrypts Secrets as needed, and fails unless the keys that `stances` no longer trust can be retired."""
     going = {kind: [key for key in view.trusted(kind) if key.id not in stances[kind].trusted] for kind in KINDS}
     if going["encryption"]:
         await reencryption.vacate(site, {key.id for key in going["encryption"]})
@@ -53,7 +53,7 @@ async def _certificates(site: Site, view: View, host: HostSettings) -> list[str]
         served = await _served(await access.etcd(site, view, host), "/version")
         held[f"what {layout.ETCD} serves"] = catalogue.ETCD_CA, served
     if "worker" in host.roles:
-        # Only now, so that a cluster without workers does not pay for loading them.
+        # Imported late, so that a cluster without workers does not pay for loading these modules.
         from ..workers import machine, paths
 
         seen = await machine.observe(site, host)
@@ -86,7 +86,10 @@ async def _signer(site: Site, view: View, host: HostSettings) -> str | None:
 
 
 async def _name_stored_tokens(site: Site, going: list[Key]) -> None:
-    """These are the operator's, and to end them is what a retirement is for."""
+    """Warns of token Secrets that a retiring key signed.
+
+    They don't block the retirement: they are the operator's, and ending them is its purpose.
+    """
     old = {x509.token_key_id(key.material["key"]) for key in going}
     found = await (await api.connect(site)).call("GET", _TOKEN_SECRETS)
     names = [

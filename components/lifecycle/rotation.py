@@ -27,7 +27,7 @@ class Rotation(Resource):
         if found := proof.findings(view):
             raise Refusal(found)
         steps = plan(view)
-        # Later, a refusal would stand in the way of every repair, and the rewrite checks for itself.
+        # Check only before the switch. After it, a refusal would block every repair, and the rewrite checks for itself.
         if view.goal("encryption") != view.active("encryption") and (lack := await reencryption.no_room(self.site)):
             raise Refusal([f"slipway:rotate.encryption: {lack}"])
         return steps
@@ -69,7 +69,7 @@ def _settle(view: View, kind: Kind, stance: Stance) -> Stance:
 
 
 def _retire(view: View, kind: Kind, stance: Stance) -> Stance:
-    """Also drops a key that was trusted but never used, from a rotation that was taken back."""
+    """Stops trusting generations before `trustFrom`, and any key from a rotation that was taken back."""
     wanted = asked(kind, view.settings)
     trusted = tuple(key for key in stance.trusted if wanted.trust_from <= view.key(key).generation <= wanted.generation)
     return stance.model_copy(update={"trusted": trusted, "trust_from": wanted.trust_from})
@@ -105,7 +105,7 @@ class _Pass:
 
 
 async def _converge_all(site: Site) -> None:
-    """A pass counts only if every host was seen to have finished it."""
+    """Converges the resources that use keys, and fails unless every host was seen to finish."""
     await runner.run(site, runner.between(graph.CLAIM, graph.ROTATION))
     if site.run.unfinished:
         raise Explained("\n".join([*site.run.unfinished, "Mend it or remove it from the list, and run again."]))

@@ -1,4 +1,4 @@
-"""Whether a protected cluster may lose the hosts that the stack file no longer lists. Pure."""
+"""Checks whether a protected cluster may lose the hosts that the stack file no longer lists. Pure."""
 
 from collections.abc import Iterator
 
@@ -12,7 +12,10 @@ _NOUNS = {"master": "masters", "etcd": "etcd members", "worker": "workers"}
 
 
 def findings(view: View) -> Iterator[str]:
-    """A host that is replaced counts as no loss. The record's size is from before this run, or any that was killed."""
+    """Reports hosts that would leave a protected cluster without being named in `remove`.
+
+    A host that is replaced counts as no loss. The record's size is from before this run, or any that was killed.
+    """
     settings, record = view.settings, view.stored
     if not (settings.protect and record and record.founding):
         return
@@ -37,7 +40,10 @@ def findings(view: View) -> Iterator[str]:
 
 
 def _has_served(view: View, host: HostSettings, role: Role) -> bool:
-    """False only for a host that is seen never to have finished joining, so that a failed join can be taken back."""
+    """Whether a host may have served in this role.
+
+    False only if it is seen never to have finished joining, so that a failed join can be taken back.
+    """
     if not view.is_ours(host):
         return True
     facts, service = view.facts(host), layout.SERVICES[role][-1]

@@ -25,7 +25,7 @@ from .ownership import owns_data
 
 
 def stop(view: View, host: HostSettings, role: Role, staying: Collection[str] = ()) -> list[Step]:
-    """A service of the same name that was never ours is left alone."""
+    """Plans to stop and remove a role's services. A service of the same name that was never ours is left alone."""
     facts = view.facts(host)
     steps = []
     for name in (name for name in layout.SERVICES[role] if name not in staying):
@@ -35,7 +35,10 @@ def stop(view: View, host: HostSettings, role: Role, staying: Collection[str] = 
 
 
 def _remove_service(view: View, host: HostSettings, name: str) -> Step:
-    """The definition goes last. A unit that ours displaced comes back in its place, stopped and disabled."""
+    """The step that stops a service and removes its files, the definition last.
+
+    A unit that ours displaced comes back in its place, stopped and disabled.
+    """
     services = manager(host)
     definition = services.definition_path(name)
     if host.root is None:
@@ -56,7 +59,7 @@ def etcd_data(view: View, host: HostSettings, why: str) -> list[Step]:
 
 
 def wanted_paths(view: View, host: HostSettings, binaries: Collection[str]) -> dict[str, Collection[str]]:
-    """By ledger group, for a listed host."""
+    """The paths that a listed host should have, by ledger group."""
     settings = view.settings
     return {
         placement.GROUP: [file.path for file in placement.placement(view, host).files],
@@ -68,7 +71,10 @@ def wanted_paths(view: View, host: HostSettings, binaries: Collection[str]) -> d
 
 
 def files(view: View, host: HostSettings, wanted: Mapping[str, Collection[str]], last_keys: bool) -> list[Step]:
-    """The cluster's keys are deleted from a host that leaves, and kept when theirs may be the last copy."""
+    """Plans to remove our files that are not in `wanted`.
+
+    The cluster's keys are deleted, unless `last_keys` says that they may be the last copy: then they are moved aside.
+    """
     facts = view.facts(host)
     steps = []
     for group in (servers.GROUP, clients.GROUP, balancer.GROUP, placing.OPERATOR):
@@ -113,7 +119,10 @@ def unmark(host: HostSettings) -> Step:
 
 
 def leftovers(view: View, host: HostSettings, staged: bool) -> list[Step]:
-    """A script removes its own temporary files, unless the power fails. The lock is held, so none is in use."""
+    """Plans to remove temporary files, which a script leaves if the power fails.
+
+    The lock is held, so none is in use.
+    """
     facts = view.facts(host)
     left = [*facts.files.temporary, *([layout.DATA_STAGED] if staged and facts.has(layout.DATA_STAGED) else [])]
     text = "\n".join(f"remove {path} (left by an interrupted run)" for path in left)
@@ -122,7 +131,10 @@ def leftovers(view: View, host: HostSettings, staged: bool) -> list[Step]:
 
 
 def _unusable_notes(view: View, host: HostSettings) -> list[Step]:
-    """Nothing is removed on the word of such a note. If its file is still wanted, that gets a new one."""
+    """Plans to move aside the ledger's entries that can't be read.
+
+    No file is removed because of such an entry. If its file is still wanted, that gets a new one.
+    """
     found = view.facts(host).files
     in_use = {ledger.home(path) for path in found.ledger.groups}
     paths = [folder for folder in (ledger.NOTES, ledger.ORIGINALS) if folder in found.not_folders]

@@ -1,4 +1,4 @@
-"""What `pulumi destroy` does: by observation, on the hosts whose marker still names this stack."""
+"""What `pulumi destroy` does: it clears the hosts whose marker still names this stack."""
 
 import os
 from collections.abc import Collection
@@ -33,7 +33,7 @@ async def run(site: Site) -> None:
 
     async def planned() -> list[Step]:
         now = await site.view()
-        # One that is lost between two plans would pass for done.
+        # Check each time: a host that is lost between two plans would otherwise pass for cleared.
         _unseen(now, abandoned)
         return plan(now)
 
@@ -43,7 +43,7 @@ async def run(site: Site) -> None:
 
 
 def _unseen(view: View, abandoned: Collection[str]) -> Collection[HostSettings]:
-    """Refuses unless the operator has given up each of them."""
+    """Returns the hosts that can't be surveyed, and refuses unless the operator has abandoned each of them."""
     unseen = {host: seen for host in view.record.roster if isinstance(seen := view.seen[host.address], Blind)}
     if awaited := [host for host in unseen if host.name not in abandoned]:
         way = f"Bring them back or, to leave them as they are, set {ABANDON}={','.join(host.name for host in unseen)}"
@@ -79,7 +79,7 @@ def plan(view: View) -> list[Step]:
         ),
     ]
     if work:
-        # Once its keys are gone, only its marker tells the next plan whose a host is.
+        # Mend the markers first: once a host's keys are gone, only its marker tells the next plan that it is ours.
         marks = side_by_side(marking.mark(view, host) for host in hosts)
         return [*marks, *([] if view.record.destroying else [intent]), *work]
     # The record goes last, since it is what names the hosts that have left the list.

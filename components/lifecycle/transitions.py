@@ -31,7 +31,10 @@ def findings(view: View) -> list[str]:
 def _version(
     view: View, product: str, role: Role, service: str, wanted: Version, floors: Mapping[int, Version]
 ) -> Iterator[str]:
-    """A host that comes back with an old version does not open the way back: the data has seen the later one."""
+    """Checks one product's change of version.
+
+    A host that comes back with an old version does not permit a downgrade, since the data has seen the later one.
+    """
     floor = versions.recorded(view, service)
     behind = floor and wanted.minor < floor.minor
     running = {versions.DATA: floor} if floor and behind else versions.running(view, role, service)
@@ -41,7 +44,10 @@ def _version(
 def version_step(
     product: str, running: Mapping[str, Version], wanted: Version, floors: Mapping[int, Version]
 ) -> Iterator[str]:
-    """Going back is allowed while some host still runs that minor version: the upgrade is then being taken back."""
+    """Reports a downgrade, a skipped minor version or an unsafe upgrade.
+
+    Going back is allowed while some host still runs that minor version: the upgrade is then being taken back.
+    """
     if not running:
         return
     name, oldest = min(running.items(), key=lambda item: item[1])
