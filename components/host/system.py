@@ -3,20 +3,24 @@
 import ipaddress
 import re
 import shlex
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
 from ..config import HostSettings
+from . import family
+from .addresses import Network
+from .family import Family
 from .host import lines, quoted, show
 
 MIB = 1 << 20
 _ARCHITECTURES = {"x86_64": "amd64", "amd64": "amd64", "aarch64": "arm64", "arm64": "arm64"}
-_PACKAGED = "podman haproxy keepalived"
-_TOOLS = f"{_PACKAGED} apt-get dnf bash flock setsid"
-# A killed apt leaves a program on the PATH that lacks its user, or its libraries.
-_DPKG = f"dpkg-query -W -f '${{Package}} ${{db:Status-Status}}\\n' {_PACKAGED} 2>/dev/null || :"
-_UNFINISHED = ("half-installed", "unpacked", "half-configured")
+_PACKAGED = ("podman", "haproxy", "keepalived")
+_TOOLS = " ".join([*_PACKAGED, *(one.package_manager for one in family.FAMILIES), "bash", "flock", "setsid"])
+# A row of /proc/net/route: interface, destination, gateway, four other columns, and mask. A host has a row for each
+# node of the cluster, so the rows that are wanted are picked without splitting the others.
+_ROUTE = r"\n(\S+)\t(\w{8})\t%s\t(?:\S+\t){4}(\w{8})"
+_ON_LINK, _THROUGH_GATEWAY = re.compile(_ROUTE % "0{8}"), re.compile(_ROUTE % r"(?!0{8})\w{8}")
 
 
 @dataclass(frozen=True)
@@ -30,6 +34,8 @@ class Disk:
 @dataclass(frozen=True)
 class System:
     machine: str = "x86_64"
+    # ID, and then ID_LIKE, of /etc/os-release.
+    os_ids: tuple[str, ...] = ()
     identity: str = ""
     skew: float = 0
     systemd: bool = False
@@ -37,6 +43,8 @@ class System:
     interfaces: frozenset[str] = frozenset()
     # The networks that need no gateway, each with its interface.
     routes: tuple[tuple[str, str], ...] = ()
+    # The text of /proc/net/route, for the rare question about the other routes.
+    route_table: str = field(default="", repr=False)
     listeners: frozenset[tuple[str, int]] = frozenset()
     tools: Mapping[str, str] = field(default_factory=dict)
     disks: Mapping[str, Disk] = field(default_factory=dict)
@@ -48,6 +56,15 @@ class System:
     def arch(self) -> str | None:
         return _ARCHITECTURES.get(self.machine)
 
+    @property
+    def family(self) -> Family:
+        return family.choose(self.os_ids, self.tools)
+
+    @property
+    def can_install(self) -> bool:
+        """Whether it has a package manager that we know."""
+        return self.family.package_manager in self.tools
+
     def has_address(self, address: str) -> bool:
         return address in self.addresses or (address.startswith("127.") and "127.0.0.1" in self.addresses)
 
@@ -57,14 +74,34 @@ class System:
 
     def interface_for(self, address: str) -> str | None:
         """The interface on whose own segment the address is."""
-        ip = ipaddress.ip_address(address)
-        return next((name for network, name in self._segments if ip in network), None)
+        return _interface(self.segments, address)
+
+    def interface_towards(self, address: str) -> str | None:
+        """The interface on whose segment the address is or, failing that, whose gateway leads to its network.
+
+        Some clouds give a host a /32, and route even its own network through a gateway. The default route never counts.
+        """
+        if on_link := self.interface_for(address):
+            return on_link
+        return _interface(_networks(_routes(_THROUGH_GATEWAY, self.route_table)), address)
 
     @cached_property
-    def _segments(self) -> list[tuple[ipaddress.IPv4Network | ipaddress.IPv6Network, str]]:
-        """The routes but the default, the most specific first."""
-        networks = [(ipaddress.ip_network(network, strict=False), name) for network, name in self.routes]
-        return sorted((one for one in networks if one[0].prefixlen), key=lambda one: (one[0].prefixlen, one[1]))[::-1]
+    def segments(self) -> Mapping[Network, str]:
+        """The networks that it reaches without a gateway, each with its interface."""
+        return _networks(self.routes)
+
+
+def _networks(routes: Iterable[tuple[str, str]]) -> dict[Network, str]:
+    """Leaves out the default route. Of two interfaces on one network, the last by name counts."""
+    networks = ((ipaddress.ip_network(network, strict=False), name) for network, name in routes)
+    return {network: name for network, name in sorted(networks, key=lambda route: route[1]) if network.prefixlen}
+
+
+def _interface(networks: Mapping[Network, str], address: str) -> str | None:
+    """The interface of the narrowest network that has the address."""
+    ip = ipaddress.ip_address(address)
+    matches = [(network.prefixlen, name) for network, name in networks.items() if ip in network]
+    return max(matches)[1] if matches else None
 
 
 KERNEL_FILES = _BOOT, _IPV4, _IPV6, _INTERFACES, _ROUTES, _MOUNTS = (
@@ -91,7 +128,8 @@ def probes(host: HostSettings, disks: Sequence[str]) -> tuple[tuple[str, str], .
         ("namespace", "readlink /proc/self/ns/net"),
         ("systemd", "[ ! -d /run/systemd/system ] || echo yes"),
         ("tools", f'for t in {_TOOLS}; do command -v "$t" || :; done'),
-        ("packages", ":" if host.root else _DPKG),
+        ("packages", ":" if host.root else family.state_probe(_PACKAGED)),
+        ("os-release", show(quoted(host, family.OS_RELEASE))),
         ("fstab", show(quoted(host, "/etc/fstab"))),
         ("user", ":" if host.root else "id etcd 2>/dev/null || :"),
         ("listeners", LISTENERS),
@@ -112,23 +150,24 @@ def parse(host: HostSettings, said: Mapping[str, str], asked: float, answered: f
     """`asked` and `answered` are our clock before and after; the host's is skewed by what lies outside."""
     clock = int(said["clock"])
     ipv6 = [(str(ipaddress.IPv6Address(int(row[0], 16))), row) for row in _rows(said[_IPV6])]
-    on_link = [row for row in _rows(said[_ROUTES])[1:] if not int(row[2], 16)]
     user = re.match(r"uid=(\d+)\S* gid=(\d+)", said["user"])
     mounts = {_unescape(row[1]): frozenset(row[3].split(",")) for row in _rows(said[_MOUNTS])}
-    unfinished = {row[0] for row in _rows(said["packages"]) if row[-1] in _UNFINISHED}
+    unfinished = family.unfinished(said["packages"])
     tools = {path.rpartition("/")[2]: path for path in said["tools"].splitlines()}
     return System(
         machine=said["machine"].strip(),
+        os_ids=family.os_ids(said["os-release"]),
         # The boot id tells apart cloned machines, and the namespace those that share a kernel.
         identity=f"{said[_BOOT].strip()} {said['namespace'].strip()}",
         skew=min(clock + 1 - asked, 0) + max(clock - answered, 0),
         systemd=bool(said["systemd"].strip()),
-        addresses=frozenset(re.findall(r"(\S+)\n\s+/32 host LOCAL", said[_IPV4])) | {address for address, _ in ipv6},
+        addresses=_local_addresses(said[_IPV4]) | {address for address, _ in ipv6},
         interfaces=frozenset(re.findall(r"(?m)^ *(\S+):", said[_INTERFACES])),
         routes=(
-            *((f"{_address(row[1])}/{_address(row[7])}", row[0]) for row in on_link),
+            *_routes(_ON_LINK, said[_ROUTES]),
             *((f"{address}/{int(row[2], 16)}", row[5]) for address, row in ipv6),
         ),
+        route_table=said[_ROUTES],
         listeners=listeners(said["listeners"]),
         tools={name: path for name, path in tools.items() if name not in unfinished},
         disks=dict(_space(said["disks"].splitlines(), mounts)),
@@ -144,16 +183,17 @@ def listeners(said: str) -> frozenset[tuple[str, int]]:
 
 
 def install_packages(system: System, packages: Sequence[str], environment: Mapping[str, str]) -> str:
-    """A script. A package manager that was killed earlier is first allowed to finish."""
-    names = shlex.join(packages)
-    exports = "".join(f"export {name}={shlex.quote(value)}\n" for name, value in environment.items())
-    if "apt-get" not in system.tools:
-        return f"{exports}umask 022; dnf install -y -q {names} >&2; sync"
-    apt = "apt-get -q -y -o DPkg::Lock::Timeout=300"
-    return (
-        f"{exports}umask 022; export DEBIAN_FRONTEND=noninteractive\n"
-        f"{{ dpkg --configure -a || :; {apt} update || :; {apt} install --no-install-recommends {names}; }} >&2; sync"
-    )
+    return system.family.install_script(packages, environment)
+
+
+def _routes(pattern: re.Pattern[str], table: str) -> list[tuple[str, str]]:
+    return [(f"{_address(target)}/{_address(mask)}", name) for name, target, mask in pattern.findall(table)]
+
+
+def _local_addresses(trie: str) -> frozenset[str]:
+    """Each is the last word before its mark. A pattern would be tried at every letter of every other route."""
+    before_marks = trie.split("/32 host LOCAL")[:-1]
+    return frozenset(word for text in before_marks for word in text.rsplit(maxsplit=1)[-1:])
 
 
 def _rows(text: str) -> list[list[str]]:

@@ -1,0 +1,84 @@
+"""OS families, and all that differs between them: the package manager, its commands and the names of packages.
+
+SELinux is not here, since any family may run it. The scripts that it matters to ask `selinuxenabled`.
+"""
+
+import re
+import shlex
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+OS_RELEASE = "/etc/os-release"
+_APT = "apt-get -q -y -o DPkg::Lock::Timeout=300"
+
+
+@dataclass(frozen=True)
+class Family:
+    name: str
+    # The values of ID or ID_LIKE in /etc/os-release that mean this family.
+    ids: tuple[str, ...]
+    package_manager: str
+    # A script, with PACKAGES where their names go. It first lets a package manager that was killed earlier finish.
+    install: str
+    # By program, the packages that are not named after it.
+    packages: Mapping[str, str]
+    # Prints a line for each of PACKAGES: its name, and then its state. Empty if no package is ever left unfinished.
+    state_probe: str = ""
+    # The states in which a package's program may be on the PATH, and yet lack its user or its libraries.
+    unfinished_states: tuple[str, ...] = ()
+
+    def package_of(self, program: str) -> str:
+        return self.packages.get(program, program)
+
+    def install_script(self, packages: Sequence[str], environment: Mapping[str, str]) -> str:
+        exports = "".join(f"export {name}={shlex.quote(value)}\n" for name, value in environment.items())
+        return f"{exports}umask 022; {self.install.replace('PACKAGES', shlex.join(packages))} >&2; sync"
+
+
+DEBIAN = Family(
+    name="Debian",
+    ids=("debian", "ubuntu"),
+    package_manager="apt-get",
+    install=(
+        "export DEBIAN_FRONTEND=noninteractive\n"
+        f"{{ dpkg --configure -a || :; {_APT} update || :; {_APT} install --no-install-recommends PACKAGES; }}"
+    ),
+    packages={"ip": "iproute2", "modprobe": "kmod"},
+    state_probe="dpkg-query -W -f '${Package} ${db:Status-Status}\\n' PACKAGES 2>/dev/null || :",
+    unfinished_states=("half-installed", "unpacked", "half-configured"),
+)
+RED_HAT = Family(
+    name="Red Hat",
+    ids=("rhel", "fedora", "centos"),
+    package_manager="dnf",
+    install="dnf install -y -q PACKAGES",
+    packages={"ip": "iproute", "modprobe": "kmod", "conntrack": "conntrack-tools"},
+)
+FAMILIES = (DEBIAN, RED_HAT)
+# For a host with no package manager that we know. Its names of packages only go into advice.
+UNKNOWN = replace(RED_HAT, name="unknown", ids=())
+
+
+def os_ids(os_release: str) -> tuple[str, ...]:
+    """The distribution's id, and then those of the distributions that it is like, the closest first."""
+    values = dict(re.findall(r"(?m)^(ID|ID_LIKE)=(.*)$", os_release))
+    return tuple(re.findall(r"[\w.-]+", f"{values.get('ID', '')} {values.get('ID_LIKE', '')}"))
+
+
+def choose(ids: Sequence[str], programs: Collection[str]) -> Family:
+    """The family that these ids name. If they name none, or its package manager is missing, the programs decide."""
+    named = [family for name in ids for family in FAMILIES if name in family.ids]
+    usable = [family for family in (*named, *FAMILIES) if family.package_manager in programs]
+    return (usable or named or [UNKNOWN])[0]
+
+
+def state_probe(packages: Sequence[str]) -> str:
+    """Asks in every family's way, since the same survey is the one that tells the family."""
+    probes = (family.state_probe for family in FAMILIES if family.state_probe)
+    return "\n".join(probe.replace("PACKAGES", shlex.join(packages)) for probe in probes)
+
+
+def unfinished(output: str) -> set[str]:
+    """The packages that a killed package manager left half installed, from the output of `state_probe`."""
+    states = {state for family in FAMILIES for state in family.unfinished_states}
+    return {row[0] for row in map(str.split, output.splitlines()) if row and row[-1] in states}
