@@ -17,7 +17,9 @@ def bind(view: View, host: HostSettings) -> str:
 
 def interface(view: View, host: HostSettings) -> str | None:
     balancer = view.settings.balancer
-    return balancer.interface or (balancer.virtual_ip and view.facts(host).system.interface_for(balancer.virtual_ip))
+    if balancer.interface or not balancer.virtual_ip:
+        return balancer.interface
+    return view.facts(host).system.interface_towards(balancer.virtual_ip)
 
 
 def _check_milliseconds(view: View) -> int:

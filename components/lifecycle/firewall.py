@@ -13,15 +13,16 @@ _SECONDS = 4
 
 def needs(view: View, host: HostSettings) -> list[tuple[HostSettings, int]]:
     """Only where one end is new: between the hosts of a running cluster, the services themselves are the test."""
-    settings = view.settings
-    direct = not (settings.endpoint or settings.with_role("balancer"))
-    wanted = [
-        *((other, layout.PEER_PORT) for other in settings.with_role("etcd") if "etcd" in host.roles),
-        *((other, layout.CLIENT_PORT) for other in settings.with_role("etcd") if "master" in host.roles),
-        *((other, layout.API_PORT) for other in settings.with_role("master") if "balancer" in host.roles),
-        *((other, layout.API_PORT) for other in settings.with_role("master") if "worker" in host.roles and direct),
-        *((other, layout.KUBELET_PORT) for other in settings.with_role("worker") if "master" in host.roles),
-    ]
+    wanted: list[tuple[HostSettings, int]] = []
+    if "etcd" in host.roles:
+        wanted += [(other, layout.PEER_PORT) for other in view.with_role("etcd")]
+    if "master" in host.roles:
+        wanted += [(other, layout.CLIENT_PORT) for other in view.with_role("etcd")]
+    direct = not (view.settings.endpoint or view.with_role("balancer"))
+    if "balancer" in host.roles or ("worker" in host.roles and direct):
+        wanted += [(other, layout.API_PORT) for other in view.with_role("master")]
+    if "master" in host.roles:
+        wanted += [(other, layout.KUBELET_PORT) for other in view.with_role("worker")]
     return [
         (other, port)
         for other, port in wanted

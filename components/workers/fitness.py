@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from ..config import Settings
+from ..host.addresses import Addresses
 from ..host.host import label
 from . import kernel, kubelet, network, paths
 from .machine import MODULES, Machine
@@ -11,10 +12,14 @@ _CONTROLLERS = ("cpu", "memory", "pids")
 _LAST_WITH_CGROUP_V1 = 34
 
 
-def findings(settings: Settings, machine: Machine) -> list[str]:
-    is_worker = "worker" in machine.host.roles
-    checks = (_packages, _neighbours, *((_swap, _cgroups, _modules, _remains, _other_network) if is_worker else ()))
-    return [f"{label(machine.host)}: {found}" for check in checks for found in check(settings, machine)]
+def findings(settings: Settings, machine: Machine, workers: Addresses | None = None) -> list[str]:
+    """`workers` are the workers' addresses, which a caller that checks many machines parses once."""
+    found = [*_packages(settings, machine)]
+    found += _neighbours(settings, machine, workers or network.worker_addresses(settings))
+    if "worker" in machine.host.roles:
+        for check in (_swap, _cgroups, _modules, _remains, _other_network):
+            found += check(settings, machine)
+    return [f"{label(machine.host)}: {finding}" for finding in found]
 
 
 def _swap(settings: Settings, machine: Machine) -> Iterator[str]:
@@ -45,7 +50,7 @@ def _modules(settings: Settings, machine: Machine) -> Iterator[str]:
 
 def _packages(settings: Settings, machine: Machine) -> Iterator[str]:
     missing = " and ".join(kernel.missing_packages(settings, machine))
-    if missing and not {"apt-get", "dnf"} & machine.facts.system.tools.keys():
+    if missing and not machine.facts.system.can_install:
         yield f"it lacks {missing}, and has neither apt nor dnf. Install {missing} on it."
 
 
@@ -66,9 +71,9 @@ def _other_network(settings: Settings, machine: Machine) -> Iterator[str]:
             yield f"{path} would be used instead of our pod network. Remove it, or set slipway:network.plugin: none."
 
 
-def _neighbours(settings: Settings, machine: Machine) -> Iterator[str]:
-    far = [host.name for host in settings.with_role("worker") if not network.is_near(machine, host.address)]
-    if far and network.is_ours(settings):
+def _neighbours(settings: Settings, machine: Machine, workers: Addresses) -> Iterator[str]:
+    if network.is_ours(settings) and (addresses := network.out_of_reach(machine, workers)):
+        far = [host.name for host in settings.with_role("worker") if host.address in addresses]
         yield (
             f"it shares no network segment with {', '.join(far[:3])}, which routes to their pods need. "
             "Set slipway:network.plugin: none, and install a network that tunnels."

@@ -56,7 +56,7 @@ def _expected(files: Sequence[File]) -> dict[str, bytes]:
 def trust_files(view: View, node: Node | None) -> list[File]:
     """These are never rolled back: the cluster has moved on."""
     return [
-        File(paths.KUBELET_KUBECONFIG, kubeconfigs.render(view, kubeconfigs.AS_NODE).encode()),
+        File(paths.KUBELET_KUBECONFIG, kubeconfigs.as_node(view)),
         File(paths.CLIENT_CA, Trust.of(view, catalogue.CLUSTER_CA).signers.encode(), 0o644),
         _epoch(view, node),
     ]
@@ -117,7 +117,7 @@ def _reporting(settings: Settings, host: HostSettings) -> Readiness:
 def proxy(view: View, programs: Programs, node: Node | None) -> Daemon:
     """It uses the kubelet's certificate, so that a worker has one credential to renew."""
     settings, host = view.settings, programs.machine.host
-    own = [File(paths.PROXY_KUBECONFIG, kubeconfigs.render(view, kubeconfigs.AS_NODE).encode())]
+    own = [File(paths.PROXY_KUBECONFIG, kubeconfigs.as_node(view))]
     expected = _expected([*own, _epoch(view, node), _trusted(view)])
     ours = {
         "kubeconfig": paths.PROXY_KUBECONFIG,

@@ -47,7 +47,8 @@ def leavers(view: View, found: Sequence[Node]) -> list[Leaver]:
     ]
     # A listed host that is down or in maintenance is left alone, whatever has become of its roles or its name.
     gone = [one for one in gone if not (one.host and one.host.address in view.listed and not view.sees(one.host))]
-    bare = (host for host in hosts.values() if not view.keeps(host, "worker") and all(one.host != host for one in gone))
+    with_node = {one.host.address for one in gone if one.host}
+    bare = (host for host in hosts.values() if not view.keeps(host, "worker") and host.address not in with_node)
     return [*gone, *(Leaver(h, None) for h in bare if view.is_ours(h) and clearing.holds_worker(view.facts(h)))]
 
 

@@ -3,13 +3,14 @@
 import ipaddress
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Sequence
 
 from ..config import HostSettings, Settings
 from ..core import placing
 from ..core.daemons import Daemon
 from ..core.site import Site
 from ..core.steps import Step
+from ..host.addresses import Addresses
 from ..host.files import File
 from ..host.host import lines
 from ..host.services import Service
@@ -35,8 +36,13 @@ def routers(settings: Settings) -> list[HostSettings]:
     return [host for host in hosts if host.root is None]
 
 
-def is_near(machine: Machine, address: str) -> bool:
-    return address == machine.host.address or machine.facts.system.interface_for(address) is not None
+def out_of_reach(machine: Machine, addresses: Addresses) -> set[str]:
+    """The addresses that are on none of the machine's segments, and so can't be the next hop of a route."""
+    return addresses.outside(machine.facts.system.segments) - {machine.host.address}
+
+
+def worker_addresses(settings: Settings) -> Addresses:
+    return Addresses(host.address for host in settings.with_role("worker"))
 
 
 def iptables(address: str) -> str:
@@ -61,17 +67,35 @@ def earlier_range(settings: Settings, machine: Machine) -> str | None:
     return str(held) if held.network_address in ipaddress.ip_network(settings.network.pods) else None
 
 
-def routes(nodes: Iterable[Node], own_address: str) -> dict[str, str]:
-    """Next hops by range. A Node's address is the word of its kubelet, and goes into a script."""
-    found = {}
-    for node in nodes:
-        try:
-            target, hop = ipaddress.ip_network(node.pod_range or ""), ipaddress.ip_address(node.address or "")
-        except ValueError:
-            continue
-        if target.version == hop.version and str(hop) != own_address and "%" not in str(hop):
-            found[str(target)] = str(hop)
-    return dict(sorted(found.items()))
+class PodRanges:
+    """The Nodes' ranges of pod addresses. They are parsed once, since every host has a route to each."""
+
+    def __init__(self, nodes: Sequence[Node]) -> None:
+        self.by_node = {node.name: node.pod_range for node in nodes if node.pod_range}
+        self._routes = sorted(filter(None, map(_route, nodes)), key=lambda route: route[0])
+        self._hops = Addresses(hop for _, hop in self._routes)
+
+    def routes(self, own_address: str) -> dict[str, str]:
+        """The next hops by range, for the host with this address."""
+        return {target: hop for target, hop in self._routes if hop != own_address}
+
+    def usable_routes(self, machine: Machine) -> dict[str, str]:
+        far = out_of_reach(machine, self._hops)
+        return {target: hop for target, hop in self.routes(machine.host.address).items() if hop not in far}
+
+
+def routes(nodes: Sequence[Node], own_address: str) -> dict[str, str]:
+    """The next hops by range, for a single host."""
+    return PodRanges(nodes).routes(own_address)
+
+
+def _route(node: Node) -> tuple[str, str] | None:
+    """A Node's range and its next hop, if both are sound. The address is its kubelet's word, and goes into a script."""
+    try:
+        target, hop = ipaddress.ip_network(node.pod_range or ""), ipaddress.ip_address(node.address or "")
+    except ValueError:
+        return None
+    return (str(target), str(hop)) if target.version == hop.version and "%" not in str(hop) else None
 
 
 def routing(settings: Settings, address: str, hops: dict[str, str], runs_pods: bool) -> str:
@@ -110,10 +134,10 @@ def _rules(settings: Settings) -> list[tuple[str, str]]:
     ]
 
 
-def plan(settings: Settings, machine: Machine, nodes: Iterable[Node]) -> list[Step]:
-    host, facts, nodes = machine.host, machine.facts, list(nodes)
+def plan(settings: Settings, machine: Machine, ranges: PodRanges) -> list[Step]:
+    host, facts = machine.host, machine.facts
     runs_pods = "worker" in host.roles
-    hops = {target: hop for target, hop in routes(nodes, host.address).items() if is_near(machine, hop)}
+    hops = ranges.usable_routes(machine)
     # Again and again, since a link that goes down, or a network manager that restarts, takes routes with it.
     loop = lines("while :; do", routing(settings, host.address, hops, runs_pods), "sleep 15", "done", "").encode()
     own = [File(paths.ROUTES_SCRIPT, loop)]
@@ -123,18 +147,18 @@ def plan(settings: Settings, machine: Machine, nodes: Iterable[Node]) -> list[St
         table, rule = _rules(settings)[-1]
         check = f"{iptables(host.address)} -t {table} -C {rule} 2>/dev/null || echo unmasked" if runs_pods else ""
         said = (await site.host(host).run(lines(f"{_ip(host.address)} route show proto {_PROTOCOL}", check))).decode()
-        missing = (f"there is no route to {target}" for target in hops if target not in said.split())
+        words = set(said.split())
+        missing = (f"there is no route to {target}" for target in hops if target not in words)
         return next(missing, "its firewall rules are not in place" if "unmasked" in said else None)
 
     daemon = Daemon(host, facts, service, obstacle, {paths.ROUTES_SCRIPT: loop}, own, 45)
-    wanted = [*own, *_cni_file(machine, nodes)] if runs_pods else own
+    wanted = [*own, *_cni_file(machine, ranges.by_node.get(host.name))] if runs_pods else own
     pruned = [] if runs_pods else placing.prune(host, facts, paths.ROUTES, [paths.ROUTES_SCRIPT], keep=False)
     return [*placing.write(host, facts, wanted, paths.ROUTES), *pruned, *daemon.plan()]
 
 
-def _cni_file(machine: Machine, nodes: Iterable[Node]) -> list[File]:
+def _cni_file(machine: Machine, pod_range: str | None) -> list[File]:
     """None in a preview, before its Node has a range."""
-    host = machine.host
-    mtu = machine.setting(f"/sys/class/net/{machine.facts.system.interface_for(host.address)}/mtu")
-    ranges = [node.pod_range for node in nodes if node.name == host.name and node.pod_range]
-    return [File(paths.CNI_CONFIG, cni_config(own, int(mtu or 1500)).encode(), 0o644) for own in ranges]
+    interface = machine.facts.system.interface_towards(machine.host.address)
+    mtu = int(machine.setting(f"/sys/class/net/{interface}/mtu") or 1500)
+    return [File(paths.CNI_CONFIG, cni_config(pod_range, mtu).encode(), 0o644)] if pod_range else []

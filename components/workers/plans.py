@@ -38,6 +38,9 @@ class Plans:
         self.leavers = leaving.leavers(view, found)
         self._routers = {host.address for host in network.routers(self.settings)}
         self._by_name = {node.name: node for node in found}
+        self._ranges = network.PodRanges(found)
+        self._taken_ranges = set(self._ranges.by_node.values())
+        self._worker_addresses = network.worker_addresses(self.settings)
 
     @property
     def hosts(self) -> list[HostSettings]:
@@ -67,8 +70,8 @@ class Plans:
     @property
     def room(self) -> int:
         workers = self.settings.with_role("worker")
-        held = [host for host in self.workers if (node := self.node(host)) and node.cordoned_for == worker.UPGRADE]
-        unavailable = [host for host in workers if host not in held and not self.serves(host)]
+        held = {h.address for h in self.workers if (node := self.node(h)) and node.cordoned_for == worker.UPGRADE}
+        unavailable = [host for host in workers if host.address not in held and not self.serves(host)]
         return lanes.room(self.settings.upgrade, len(workers), len(unavailable), len(held))
 
     async def register(self, site: Site, host: HostSettings, node: Node | None) -> list[Step]:
@@ -76,7 +79,7 @@ class Plans:
             advice = "Drain and delete it, or give this host another name."
             raise Refusal([f"{label(host)}: the cluster has a Node of that name, which Slipway did not add. {advice}"])
         earlier = None if node else network.earlier_range(self.settings, await machine.observe(site, host))
-        free = earlier if all(other.pod_range != earlier for other in self.found) else None
+        free = None if earlier in self._taken_ranges else earlier
         return nodes.register(host, node, free, network.is_ours(self.settings))
 
     async def route(self, site: Site, host: HostSettings) -> list[Step]:
@@ -85,9 +88,9 @@ class Plans:
         if not (routes or self.view.keeps(host, "worker")):
             return removal
         seen = await machine.observe(site, host)
-        if findings := fitness.findings(self.settings, seen):
+        if findings := fitness.findings(self.settings, seen, self._worker_addresses):
             raise Refusal(findings)
-        routing = network.plan(self.settings, seen, self.found) if routes else removal
+        routing = network.plan(self.settings, seen, self._ranges) if routes else removal
         return [*kernel.packages(self.settings, seen), *routing]
 
     async def work(self, site: Site, host: HostSettings, node: Node | None) -> list[Step]:

@@ -30,7 +30,7 @@ def daemon(settings: Settings, programs: Programs) -> Daemon:
         File(paths.CONTAINERD_UNIT_EXTRAS, _UNIT_EXTRAS.encode(), 0o644),
     ]
     # Without the other hosts' addresses, or each new one would restart every containerd.
-    environment = flags.proxy_environment(settings.only([host]))
+    environment = flags.proxy_environment(settings.model_copy(update={"hosts": (host,)}))
     service = Service(
         name=paths.CONTAINERD,
         version=programs.version(paths.CONTAINERD),

@@ -46,9 +46,26 @@ def is_own(host: HostSettings, request: Request) -> bool:
     return subject == {("CN", bootstrap.user(host)), ("O", "system:nodes")} and asked <= own
 
 
-async def pending(server: api.Api, host: HostSettings) -> list[Request]:
+async def _unanswered(server: api.Api) -> list[Request]:
     found = await server.call("GET", f"{_PATH}?fieldSelector=spec.signerName%3Dkubernetes.io/kubelet-serving")
-    return [request for request in found["items"] if not request["status"].get("conditions") and is_own(host, request)]
+    return [request for request in found["items"] if not request["status"].get("conditions")]
+
+
+async def pending(server: api.Api, host: HostSettings) -> list[Request]:
+    return [request for request in await _unanswered(server) if is_own(host, request)]
+
+
+async def observe(site: Site, host: HostSettings) -> list[Request]:
+    """The worker's pending requests. All share one list, since workers that joined together renew together."""
+
+    async def look() -> dict[str, list[Request]]:
+        by_user: dict[str, list[Request]] = {}
+        for request in await _unanswered(await api.connect(site)):
+            by_user.setdefault(request["spec"].get("username"), []).append(request)
+        return by_user
+
+    requests = (await site.memo("serving requests", look)).get(bootstrap.user(host), [])
+    return [request for request in requests if is_own(host, request)]
 
 
 async def approve(server: api.Api, host: HostSettings) -> None:

@@ -12,7 +12,6 @@ from ..core.ready import running_version
 from ..core.site import Site
 from ..core.steps import Step, in_turn
 from ..core.view import View
-from ..masters import api
 from . import bootstrap, clearing, drain, images, kernel, kubelet, nodes, paths, programs, runtime, serving
 from .images import Archive
 from .lanes import TURN
@@ -33,7 +32,7 @@ class Worker:
 
 async def observe(site: Site, view: View, machine: Machine, node: Node | None) -> Worker:
     due = node is not None and serving.is_due(machine, view.now)
-    renewals = await serving.pending(await api.connect(site), machine.host) if due else ()
+    renewals = await serving.observe(site, machine.host) if due else ()
     return Worker(await programs.find(site, machine), node, await images.find(site, machine), renewals)
 
 

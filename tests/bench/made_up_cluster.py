@@ -18,6 +18,7 @@ from unittest import mock
 from pulumi_slipway.binaries import builds, sources
 from pulumi_slipway.certificates import access, catalogue, keyring, x509
 from pulumi_slipway.certificates.authorities import Trust
+from pulumi_slipway.certificates.hosts import HostCertificates
 from pulumi_slipway.config import resolve
 from pulumi_slipway.core import facts, layout
 from pulumi_slipway.core.fleet import Fleet
@@ -172,14 +173,16 @@ class MadeUpApi:
     """Lists the Nodes, and whatever was applied."""
 
     def __init__(self, items):
-        self._nodes, self._applied = json.dumps({"items": items}).encode(), {}
+        self._nodes = json.dumps({"items": items}).encode()
+        self.objects, self.asked = {}, []
 
     async def request(self, method, path, body=None, *_):
         path = path.partition("?")[0]
+        self.asked.append(path)
         if method == "PATCH":
-            self._applied[path] = body
+            self.objects[path] = body
         kind = path.rpartition("/")[2]
-        items = [one for one in self._applied.values() if f"{one['kind'].lower()}s" == kind]
+        items = [one for one in self.objects.values() if f"{one['kind'].lower()}s" == kind]
         return https.Reply(200, self._nodes if kind == "nodes" else json.dumps({"items": items}).encode(), b"")
 
 
@@ -204,11 +207,15 @@ class _Silence:
 
 
 class MadeUpCluster:
-    """Three masters, and workers that have certificates and Nodes. Each host has a route to every worker's pods."""
+    """Workers that have certificates and Nodes, of which the first three are the masters too.
+
+    Each host has a route to every worker's pods.
+    """
 
     def __init__(self, workers, identity=None, **settings):
-        listed = [{"name": f"m{n}", "address": str(SEGMENT[2 + n]), "roles": ["master", "etcd"]} for n in range(3)]
-        listed += [{"name": f"w{n}", "address": str(SEGMENT[10 + n]), "roles": ["worker"]} for n in range(workers)]
+        listed = [{"name": f"w{n}", "address": str(SEGMENT[10 + n]), "roles": ["worker"]} for n in range(workers)]
+        for host in listed[:3]:
+            host["roles"] += ["master", "etcd"]
         raw = {"kubernetes": "1.34.3", "hosts": listed, "network": {"pods": str(PODS)}} | settings
         self.settings, now = resolve(raw, Path()), datetime.now(UTC)
         self.identity = identity or keyring.plan(View(self.settings, keyring.new_identity(), {}, now))[0]
@@ -243,7 +250,7 @@ class MadeUpCluster:
             if layout.is_control_plane(host.settings):
                 host.files[layout.RECORD] = Stored(record.dump())
                 host.probes[layout.API_SERVER] = RUNNING
-            else:
+            if "worker" in host.settings.roles:
                 subject = x509.Subject(bootstrap.user(host.settings), catalogue.CLIENT, ("system:nodes",))
                 certificate = x509.pem(signer.issue(subject, key, view.now, timedelta(days=365)))
                 host.probes |= dict.fromkeys((paths.CLIENT_PAIR, paths.SERVING_PAIR), certificate)
@@ -278,9 +285,11 @@ class MadeUpCluster:
             yield Site(self.settings, self.identity, Run(Fleet()), _Silence())
 
     async def install(self):
-        """Gives the hosts what the pool's own plan writes, and has their services run. Returns that plan."""
+        """Gives the hosts what the product's own plans write, and has their services run. Returns the steps."""
         with self.site() as site:
             steps = await Pool(site).plan()
+            for master in self.settings.with_role("master"):
+                steps += await HostCertificates(site, master.name).plan()
             for step in steps:
                 if step.kind.startswith(_WRITING):
                     await step.action(site)

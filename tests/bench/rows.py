@@ -15,6 +15,7 @@ from tests.support.witness import API, MANAGER, SCHEDULER
 
 from .bare import Bare, copy_binaries, wait
 from .measuring import Samples, empty_program, provider_peaks, row, settle, stack_of, timed
+from .planning import planning
 
 MASTERS = ("m1", "m2", "m3")
 NOTHING = "--expect-no-changes"
@@ -184,4 +185,4 @@ def snapshot(repeats):
             yield row(f"MiB with a 500 MB database: {name}", "", peak, 200, 120)
 
 
-ROWS = {rows.__name__: rows for rows in (install, nothing, ssh, clients, many, members, upgrade, snapshot)}
+ROWS = {rows.__name__: rows for rows in (install, nothing, ssh, clients, many, members, upgrade, snapshot, planning)}

@@ -54,7 +54,9 @@ IDLE = {
     master.plan: lambda c: each(c, "master", lambda h: (c.view, c.api_server(h.name), Health(), (), ())),
     objects.plan: lambda c: [("base", [], [])],
     kernel.plan: lambda c: each(c, "worker", lambda h: (c.machine(h.name),)),
-    network.plan: lambda c: [(c.settings, c.machine(h.name), c.nodes) for h in network.routers(c.settings)],
+    network.plan: lambda c: [
+        (c.settings, c.machine(h.name), network.PodRanges(c.nodes)) for h in network.routers(c.settings)
+    ],
     serving.plan: lambda c: each(c, "worker", lambda h: (c.machine(h.name), None, ())),
     worker.plan: lambda c: each(c, "worker", lambda h: (c.view, c.worker(h.name))),
     leaving.plan: lambda c: [(c.settings, leaving.Leaver(c.host("b1"), None), c.facts("b1"))],

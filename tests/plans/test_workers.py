@@ -40,7 +40,9 @@ def test_a_sysctl_that_was_turned_off_is_turned_on_without_a_restart():
 
 
 def routes(cluster, name, nodes=None):
-    return network.plan(cluster.settings, cluster.machine(name), cluster.nodes if nodes is None else nodes)
+    return network.plan(
+        cluster.settings, cluster.machine(name), network.PodRanges(cluster.nodes if nodes is None else nodes)
+    )
 
 
 @pytest.mark.parametrize("name", ["m1", "w1"])
