@@ -182,10 +182,6 @@ def listeners(said: str) -> frozenset[tuple[str, int]]:
     return frozenset((_address(address), int(port, 16)) for address, port in sockets)
 
 
-def install_packages(system: System, packages: Sequence[str], environment: Mapping[str, str]) -> str:
-    return system.family.install_script(packages, environment)
-
-
 def _routes(pattern: re.Pattern[str], table: str) -> list[tuple[str, str]]:
     return [(f"{_address(target)}/{_address(mask)}", name) for name, target, mask in pattern.findall(table)]
 

@@ -8,7 +8,7 @@ from ..core.recorded_host import dump_host, load_host
 from ..core.resource import Outputs, Resource
 from ..core.steps import Step, script, side_by_side
 from ..core.view import View
-from ..host import files, system
+from ..host import files
 from . import marking, preflight, reencryption, sweep, teardown
 
 _ETCD_USER = f"useradd --system --user-group --no-create-home --home-dir {layout.DATA} --shell /bin/false etcd && sync"
@@ -70,7 +70,7 @@ def _damage(view: View, host: HostSettings) -> str:
 def _equip(view: View, host: HostSettings) -> list[Step]:
     facts, steps = view.facts(host), []
     if missing := preflight.missing_packages(view, host):
-        commands = system.install_packages(facts.system, missing, flags.proxy_environment(view.settings))
+        commands = facts.system.family.install_script(missing, flags.proxy_environment(view.settings))
         steps.append(
             script("install packages", host, f"install {' and '.join(missing)} from its packages", commands, 1800)
         )

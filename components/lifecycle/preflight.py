@@ -117,7 +117,7 @@ def _packages(view: View, host: HostSettings) -> Iterator[str]:
     missing = " and ".join(missing_packages(view, host))
     if missing and host.root is not None:
         yield f"it lacks {missing}, and nothing is installed on a host with a `root`. Put {missing} on its PATH."
-    elif missing and not {"apt-get", "dnf"} & view.facts(host).system.tools.keys():
+    elif missing and not view.facts(host).system.can_install:
         yield f"it lacks {missing}, and has neither apt nor dnf. Install {missing} on it."
 
 

@@ -3,7 +3,6 @@
 from ..config import Settings, Version
 from ..core import flags, placing
 from ..core.steps import Step, script
-from ..host import system
 from ..host.files import File
 from ..host.host import lines
 from . import paths
@@ -14,20 +13,20 @@ _WITHOUT_CONNTRACK = Version(1, 32, 0)
 
 
 def missing_packages(settings: Settings, machine: Machine) -> list[str]:
-    host, with_apt = machine.host, "apt-get" in machine.facts.system.tools
-    by_tool = {"ip": "iproute2" if with_apt else "iproute"}
+    host, tools = machine.host, ["ip"]
     if "worker" in host.roles:
-        by_tool |= {"iptables": "iptables", "modprobe": "kmod"}
+        tools += ["iptables", "modprobe"]
         if settings.network.kube_proxy and (host.kubernetes or settings.kubernetes) < _WITHOUT_CONNTRACK:
-            by_tool["conntrack"] = "conntrack" if with_apt else "conntrack-tools"
-    return [package for tool, package in by_tool.items() if not machine.tool(tool)]
+            tools.append("conntrack")
+    return [machine.facts.system.family.package_of(tool) for tool in tools if not machine.tool(tool)]
 
 
 def packages(settings: Settings, machine: Machine) -> list[Step]:
-    missing = missing_packages(settings, machine)
-    commands = system.install_packages(machine.facts.system, missing, flags.proxy_environment(settings))
+    if not (missing := missing_packages(settings, machine)):
+        return []
+    commands = machine.facts.system.family.install_script(missing, flags.proxy_environment(settings))
     text = f"install {' and '.join(missing)} from its packages"
-    return [script("install packages", machine.host, text, commands, 1800)] if missing else []
+    return [script("install packages", machine.host, text, commands, 1800)]
 
 
 def plan(machine: Machine) -> list[Step]:
