@@ -26,7 +26,7 @@ from ..errors import Refusal, SlipwayError
 FORMAT = 1
 FIRST_LINE = f"slipway-backup {FORMAT}"
 ENDING = ".backup"
-# Of a backup on a host that has left the cluster.
+# The ending of a backup whose keys were erased, on a host that has left the cluster.
 KEYLESS = ".keyless"
 STAMP = "%Y%m%dT%H%M%SZ"
 _CHUNK = 1 << 19
@@ -41,7 +41,7 @@ class Header(Part):
     kubernetes: str
     etcd: str
     record: Record
-    # Last, so that it can be cut off on a host that leaves the cluster.
+    # The keyring comes last, so that it can be cut off on a host that leaves the cluster.
     keyring: Keyring | None = Field(None, repr=False)
 
     @field_validator("kubernetes", "etcd")
@@ -79,7 +79,7 @@ def taken(path: str) -> datetime | None:
 
 
 class Checksum:
-    """Follows a snapshot as it streams by."""
+    """Checks a snapshot against its trailing SHA-256 as it streams by."""
 
     def __init__(self) -> None:
         self._hash, self._tail, self.size = hashlib.sha256(), b"", 0
@@ -91,7 +91,7 @@ class Checksum:
 
     @property
     def digest(self) -> str | None:
-        """None unless it ends in the digest of all that came before."""
+        """The snapshot's SHA-256, or None unless it ends in the digest of all that came before."""
         return self._tail.hex() if self.size > _DIGEST and self._hash.digest() == self._tail else None
 
 
@@ -104,7 +104,7 @@ async def checked(snapshot: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
         raise SlipwayError(f"the snapshot did not arrive whole: it ended after {checksum.size:,} bytes")
 
 
-# For a shell: the first three lines for the JSON in $1, and the check of the backup at the path $1.
+# Shell functions: one prints a backup's first three lines for the JSON in $1; one checks the backup at the path $1.
 FUNCTIONS = rf"""header_lines() {{
   printf '%s\n' '{FIRST_LINE}' "$1" "$(printf '%s\n' "$1" | sha256sum | head -c 64)"
 }}

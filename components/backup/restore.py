@@ -18,7 +18,7 @@ from .taking import RESERVE
 
 
 def brought(header: Header, cluster: str) -> list[Key]:
-    """The keys that a backup adds to this cluster's. Of another cluster, only those that its Secrets need."""
+    """The keys that a backup adds to this cluster's. Another cluster's adds only those that its Secrets need."""
     keys = header.keyring.keys if header.keyring else ()
     if header.cluster == cluster:
         return list(keys)
@@ -27,7 +27,10 @@ def brought(header: Header, cluster: str) -> list[Key]:
 
 
 def first_record(view: View, header: Header) -> Record:
-    """For hosts that have none. It names an etcd that is lost, so that no `pulumi up` founds an empty one meanwhile."""
+    """A record for a restore onto hosts that have none.
+
+    It names an etcd that is lost, so that no `pulumi up` bootstraps an empty one meanwhile.
+    """
     own = header.record if header.cluster == view.cluster else None
     lost = (own and own.founding) or Founding(token="lost", founders=(), version=header.etcd)
     stances = own.stances if own else {}
@@ -45,7 +48,7 @@ def first_record(view: View, header: Header) -> Record:
 
 
 def _stance(kind: Kind, keyring: Keyring, settings: Settings, then: Stance | None) -> Stance:
-    """As the settings ask, as far as there are keys for it, but never behind the backup."""
+    """The rotation state for a new record: as the settings ask, as far as there are keys, never behind the backup."""
     wanted, keys = asked(kind, settings), [key for key in keyring.keys if key.kind == kind and key.generation]
     goal = keyring.wanted(kind, settings, then.trusted if then else ())
     former = keyring.get(then.active) if then else None
@@ -67,7 +70,10 @@ def reading(now: Stance, then: Stance) -> Stance:
 
 
 def founding(view: View, backup: Backup) -> Founding:
-    """An open restore of this very snapshot onto these hosts goes on. Any other is given up for a new one."""
+    """The bootstrap that restores this backup.
+
+    An open restore of the same snapshot onto the same hosts is resumed; any other is given up for a new one.
+    """
     founders = tuple(sorted(host.address for host in view.settings.with_role("etcd")))
     recorded = view.record.founding
     if recorded and recorded.open and (recorded.snapshot, recorded.founders) == (backup.digest, founders):
@@ -99,7 +105,7 @@ def _absent(view: View) -> Iterator[str]:
 
 
 def _version(product: str, then: Version, wanted: Version) -> Iterator[str]:
-    """By the backup and not by what runs, so that a restore can take an upgrade back."""
+    """Checks a wanted version against the backup's, not the running one, so that a restore can undo an upgrade."""
     if not then.minor <= wanted.minor <= then.minor + 1:
         yield (
             f"slipway:{product}: the backup is of {then}, and {wanted} is "
@@ -123,7 +129,7 @@ def _keys(view: View, header: Header) -> Iterator[str]:
 
 
 def _room(view: View, backup: Backup) -> Iterator[str]:
-    """The snapshot, and the data that is made from it, both beside the old data."""
+    """Reports the etcd hosts that lack room for the snapshot and the data made from it, beside the old data."""
     needed, wanted = 2 * backup.size + RESERVE, founding(view, backup)
     for host in view.visible(view.settings.with_role("etcd")):
         free = view.facts(host).system.disks[layout.DATA].free

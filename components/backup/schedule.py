@@ -42,7 +42,7 @@ class Schedule(Resource):
 
 
 async def _ticks(site: Site, view: View, host: HostSettings) -> bool:
-    """Whether the timer runs as it is written. A new schedule is first shown to systemd, which alone can judge."""
+    """Whether the timer is active as it is written. A new schedule is first validated by the host's systemd."""
     schedule = view.settings.backup.schedule
     if schedule is None or host.root is not None:
         return False
@@ -140,7 +140,7 @@ def _service() -> File:
         f"After=network-online.target {layout.ETCD}.service",
         "\n[Service]",
         "Type=oneshot",
-        # Named, so that the operator's command has a HOME.
+        # With an explicit user, systemd gives the operator's command a HOME.
         "User=root",
         f"ExecStart=/bin/sh {JOB}",
         f"TimeoutStartSec={2 * _AFTER_SECONDS}",
@@ -172,7 +172,7 @@ def of_cluster(cluster: str, facts: Facts) -> dict[str, datetime]:
 
 
 def remove(host: HostSettings, facts: Facts) -> list[Step]:
-    """The job and its timer. The backups stay."""
+    """Plans to remove the backup job and its timer. The backups stay."""
     paths = sorted(path for path, group in facts.files.owned.items() if group == GROUP)
     if not paths and not facts.has(FAILURE):
         return []
@@ -192,14 +192,17 @@ def remove(host: HostSettings, facts: Facts) -> list[Step]:
 
 
 def strip_keys(host: HostSettings, facts: Facts, cluster: str) -> list[Step]:
-    """For a host that is no longer a master. Its backups still restore, with the keys in the stack's state."""
+    """Plans to erase the cluster's keys from the backups on a host that is no longer a master.
+
+    They can still be restored, with the keys in the stack's state.
+    """
     held = (*facts.files.under(layout.SNAPSHOTS), *facts.files.under(layout.BACKUPS))
     paths = [path for path in held if cluster[:8] in path and path.endswith(ENDING) and taken(path)]
     commands = lines(
         FUNCTIONS,
         f"for file in {quoted(host, *paths)}; do",
         '  header=$(head -n 2 "$file" | tail -n 1)',
-        # In place, so that it needs no room and the keys' blocks are overwritten. JSON may end in spaces.
+        # Overwrite in place, which needs no room and overwrites the keys' blocks. JSON may end in spaces.
         """  case $header in *',"keyring":'*)""",
         """    kept=${header%%',"keyring":'*}""",
         """    header_lines "$(printf "%-${#header}s" "$kept}")" |""",

@@ -49,18 +49,18 @@ def plan(view: View, cluster: Cluster) -> list[Step]:
 
 
 def of_cluster(cluster: str, facts: Facts) -> dict[str, datetime]:
-    """By path. Those that an earlier cluster left on the host are not this one's to prune."""
+    """When each of this cluster's snapshots on a host was made, by path. An earlier cluster's are never pruned."""
     paths = (path for path in facts.files.under(layout.SNAPSHOTS) if path.endswith(f"-{cluster[:8]}{ENDING}"))
     return {path: when for path in paths if (when := taken(path))}
 
 
 def _masters(view: View) -> list[HostSettings]:
-    """No other host may hold the keys that are in a backup."""
+    """The masters that answer. No other host may keep a backup, since it holds the cluster's keys."""
     return view.visible(view.settings.with_role("master"))
 
 
 def _kept(view: View) -> list[tuple[datetime, HostSettings, str]]:
-    """Newest first."""
+    """The snapshots on all masters, newest first."""
     found = ((when, h, path) for h in _masters(view) for path, when in of_cluster(view.cluster, view.facts(h)).items())
     return sorted(found, key=lambda one: one[0], reverse=True)
 
@@ -70,7 +70,10 @@ def _prefix(view: View) -> str:
 
 
 def _is_due(view: View) -> bool:
-    """Half way through an upgrade, or on the way back, nothing may hold it up."""
+    """Whether an upgrade is about to begin with no fresh snapshot.
+
+    None is due half way through an upgrade, or on the way back, when nothing may hold it up.
+    """
     founding = view.record.founding
     if founding is None or founding.open or not versions.upgrading(view):
         return False
@@ -107,7 +110,10 @@ def _keeper(view: View, size: int) -> HostSettings:
 
 
 def ailments(view: View, cluster: Cluster, hosts: Sequence[HostSettings]) -> list[str]:
-    """A host that has yet to join is no member, and one that was stopped has been started by now."""
+    """Lists why etcd is not healthy.
+
+    A host that has yet to join does not count. A stopped member does, since it should have been started by now.
+    """
     members = [host for host in hosts if seats.holds(view, host, cluster.member(host))]
     return [
         *([] if cluster.leader else ["etcd has no leader"]),

@@ -1,4 +1,4 @@
-"""The steps that win space back in etcd. No health gate is among them: a full etcd is not healthy."""
+"""The steps that reclaim space in etcd. None checks etcd's health first, since a full etcd is not healthy."""
 
 import asyncio
 
@@ -18,7 +18,11 @@ _COMMIT_SECONDS = 0.5
 
 
 def plan(view: View, cluster: Cluster) -> list[Step]:
-    """To be done once, since there is always history to drop. A member pauses for it, so the leader goes last."""
+    """Plans to compact and defragment etcd.
+
+    The plan is performed once, since there is always more history to drop. A member pauses while it is defragmented, so
+    the leader goes last.
+    """
     if cluster.leader is None:
         raise Refusal(["etcd has no leader, and compacting needs a quorum. Get one first; see: slipway status"])
     hosts = {host.address: host for host in view.record.roster}
@@ -49,7 +53,7 @@ def _defragment(host: HostSettings) -> Step:
         etcd = await Etcd.at(site, view, host)
         await _await_compaction(etcd)
         before, free = await etcd.status(), (await site.facts(host)).system.disks[layout.DATA].free
-        # It writes a copy, and exits if that fails.
+        # etcd writes a copy of its database, and exits if that fails.
         if free < (needed := before.size_in_use + _SPARE):
             raise SlipwayError(f"{layout.DATA} has {free // MIB} MiB free, and it needs {needed // MIB} MiB there.")
         await etcd.defragment()
@@ -60,7 +64,10 @@ def _defragment(host: HostSettings) -> Step:
 
 
 async def _await_compaction(etcd: Etcd) -> None:
-    """Each member compacts in the background, and tells only by what is in use. What it has yet to drop would stay."""
+    """Waits until the member's size in use stops falling, the only sign that its compaction is done.
+
+    A defragmentation would keep whatever it has yet to drop.
+    """
     await etcd.read()
     in_use = (await etcd.status()).size_in_use
     while True:
@@ -82,7 +89,7 @@ async def _clear(site: Site) -> None:
 
 
 async def inherited_alarms(site: Site) -> list[Step]:
-    """A snapshot holds the alarms of the members that it came from, and they would block every write."""
+    """Plans to clear the alarms that came with a restored snapshot, since they would block every write."""
     _, cluster = await observe(site)
     members = {member.id for member in cluster.members or ()}
     etcd, _ = await _leader(site)

@@ -1,4 +1,4 @@
-"""The trial restore: each member's data is made beside the old, while that still serves."""
+"""Stages a restore: each member's new data is made beside the old, while that still serves."""
 
 import shlex
 from datetime import datetime
@@ -19,7 +19,7 @@ from .format import Backup
 # A restored revision is set by the clock, at more than etcd can write. A fixed bump would fall behind what clients
 # have seen as soon as one backup is restored twice.
 _REVISIONS_A_SECOND = 10_000
-# A Go program's complaint is somewhere among its log and its stack trace.
+# A shell function that finds a Go program's error among its log and its stack trace.
 _COMPLAIN = (
     'complain() { while read -r row; do why=$row; case $row in Error* | panic*) break;; esac; done <"$1"; '
     """printf 'the trial failed, and nothing was stopped: %.300s\\n' "${why-}" >&2; exit 1; }"""
@@ -27,7 +27,10 @@ _COMPLAIN = (
 
 
 def token(now: datetime, random: str) -> str:
-    """It carries the revision, since every member must get the same, in whichever run it is staged."""
+    """etcd's cluster token for a restore.
+
+    It carries the new revision, since every member must get the same one, in whichever run it is staged.
+    """
     return f"{random}-{int(now.timestamp() * _REVISIONS_A_SECOND)}"
 
 
@@ -70,14 +73,14 @@ def _stage(view: View, host: HostSettings, build: Build, backup: Backup, foundin
     bump = '--mark-compacted --bump-revision="$((bump > 0 ? bump : 1))"' if bumps(versions.wanted_etcd(view)) else ""
     commands = lines(
         files.make_folders(host, [layout.DATA]),
-        # A killed run's trial may still be at work.
+        # A killed run's staging may still be at work.
         f"exec 8<{quoted(host, layout.DATA + '/')}; flock 8",
         files.removed_on_exit(host, [draft]),
         _COMPLAIN,
         f"mkdir {quoted(host, draft)}; cat >{snapshot}",
         f"""[ "$(head -c -32 {snapshot} | sha256sum)" = '{backup.digest}  -' ]"""
         " || { echo 'the snapshot did not arrive whole' >&2; exit 1; }",
-        # It walks the whole database, and prints: hash, revision, keys, size.
+        # `snapshot status` walks the whole database, and prints: hash, revision, keys, size.
         f"said=$({run} status {snapshot} 2>{log}) || complain {log}",
         f"said=${{said#*, }}; bump=$(({int(founding.token.rpartition('-')[2])} - ${{said%%,*}}))",
         f"{run} restore {snapshot} --data-dir={data} {shlex.join(options)} {bump} >{log} 2>&1 || complain {log}",

@@ -39,13 +39,13 @@ def database_size(cluster: Cluster) -> int:
 
 
 async def stream(site: Site, view: View, cluster: Cluster) -> AsyncIterator[bytes]:
-    """The whole file. It fails at its end if the snapshot is not whole."""
+    """Streams a whole backup file from a running member. It fails at the end if the snapshot is incomplete."""
     address = source(cluster)
     if address is None:
         raise SlipwayError("no etcd member answers")
     etcd = await api(site, view, address)
     if cluster.is_up(address):
-        # It then holds every write that was acknowledged before now.
+        # After a read, the member holds every write that was acknowledged before now.
         await etcd.read()
     yield Header.of(view, min(status.version for status in cluster.statuses.values())).lines()
     async for chunk in checked(etcd.snapshot()):
@@ -53,7 +53,7 @@ async def stream(site: Site, view: View, cluster: Cluster) -> AsyncIterator[byte
 
 
 async def copy(site: Site, view: View, host: HostSettings) -> AsyncIterator[bytes]:
-    """The same from a member's files, since one that starts without a quorum never answers."""
+    """Streams a backup from a member's files instead, since a member that starts without a quorum never answers."""
     database, digest = quoted(host, f"{MEMBER}/snap/db"), hashlib.sha256()
     stamp = f"stat -c '%s %i %.9Y' {database}"
     before = await site.host(host).run(stamp)

@@ -32,7 +32,7 @@ class Build:
 
     @property
     def folder(self) -> str:
-        """Each build of a server has its own, so that the one that runs stays there to roll back to."""
+        """The build's folder on a host. Each build has its own, so that the one that runs stays to roll back to."""
         return f"{layout.SERVERS}/{self.wanted.name}-{self.wanted.version}-{self.artifact.sha256[:8]}"
 
     @property
@@ -44,7 +44,7 @@ _lookups: dict[tuple[Wanted, bool], "asyncio.Future[Artifact]"] = {}
 
 
 async def _artifact(wanted: Wanted, voice: Voice, rehash: bool) -> Artifact:
-    """Once a run, however many hosts get it."""
+    """Gets a binary from its source, once a run however many hosts need it."""
     if (wanted, rehash) not in _lookups:
         get = sources.verified if rehash else sources.locate
         _lookups[wanted, rehash] = asyncio.ensure_future(asyncio.to_thread(get, wanted, voice.progress))
@@ -57,7 +57,7 @@ async def find(site: Site, wanted: Sequence[Wanted]) -> dict[str, Build]:
 
 
 def install(host: HostSettings, facts: Facts, builds: dict[str, Build], group: str, disk: str) -> list[Step]:
-    """`builds` is by path on the host; `disk` is the folder whose free space they need."""
+    """Plans to install `builds`, which is by path on the host. `disk` is the folder whose free space they need."""
     causes = {path: placing.reason_to_write(_file(path, build), facts, group) for path, build in builds.items()}
     needed = {path: builds[path] for path, cause in causes.items() if cause}
     placing.require_clear(host, facts, needed, group)
@@ -104,7 +104,10 @@ def _teller(host: HostSettings, build: Build, voice: Voice) -> Callable[[int], N
 
 
 def _version_check(path: str, wanted: Wanted) -> str:
-    """Other sources are asked by version. Upgrades rely on a server being the version that it is said to be."""
+    """A script that checks the version of a server from a folder or an image, since upgrades rely on it.
+
+    Other sources are asked by version, and need no check.
+    """
     if not wanted.source.startswith(("/", "oci")) or wanted.name not in layout.PORTS or path.startswith(layout.CLIENTS):
         return ""
     version = shlex.quote(wanted.version or "")

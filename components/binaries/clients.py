@@ -13,7 +13,8 @@ from .builds import Build
 from .sources import Wanted
 
 GROUP = "clients"
-# For the first master of an upgrade, so that clients are sent while it drains and not while it is being prepared.
+# In an upgrade, the clients wait this long, so that they are sent while the first master drains and not while it is
+# being prepared.
 _HEAD_START_SECONDS = 1.5
 
 

@@ -26,7 +26,7 @@ def install(view: View, host: HostSettings, wanted: Iterable[Build]) -> list[Ste
 
 
 async def of(site: Site, view: View, host: HostSettings) -> dict[str, Build]:
-    """What this host's roles need, by name."""
+    """The builds that this host's roles need, by name."""
     settings, arch = view.settings, view.facts(host).system.arch or ""
     wanted = [etcd_program(view, host, layout.ETCD)] if "etcd" in host.roles else []
     if "master" in host.roles:

@@ -25,7 +25,7 @@ def examined(arguments: Mapping[str, object], base: Path) -> Draft:
 
 
 def drafted(arguments: Mapping[str, object], base: Path, is_pending: Callable[[object], bool]) -> Draft:
-    """Judges all that is known already. What is pending is a gap, as an encrypted value is."""
+    """Validates the arguments that are known already. A pending one is a gap, as an encrypted value is."""
     draft = examine(_spelled(Settings, arguments, is_pending), base, Findings())
     parts = [draft, *draft.values.get("hosts", ()), *draft.values.get("hooks", ())]
     needed = {where for part in parts for where in (part.where, *map(part.at, PLAIN[part.model]))}
@@ -49,7 +49,7 @@ def outline(draft: Draft) -> Settings:
 
 
 def _spelled(model: type[Model], raw: Any, is_pending: Callable[[object], bool]) -> Any:
-    """Under the stack file's keys. Those of flags and the like are the operator's, and stay as they are."""
+    """Renames Python's keys to the stack file's. The operator's own keys, as in flags, stay as they are."""
     if not isinstance(raw, Mapping):
         return Encrypted() if is_pending(raw) else raw
     spelled = {}

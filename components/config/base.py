@@ -15,7 +15,10 @@ _REWRITTEN_DATE = re.compile(r"\d{4}-\d\d-\d\d \d\d:\d\d:[\d.]+ [+-]\d{4} \S+")
 
 
 class Model(BaseModel):
-    """Validators normalise one value and read no file, so that what was resolved can be loaded again anywhere."""
+    """The base of the settings' models.
+
+    Validators normalise one value and read no file, so that what was resolved can be loaded again anywhere.
+    """
 
     model_config = ConfigDict(
         frozen=True,

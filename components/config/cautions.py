@@ -8,7 +8,7 @@ from .models import Settings
 
 
 def warnings(settings: Settings | Draft) -> list[str]:
-    """A draft also has what the rules remarked on as they judged it."""
+    """Lists the warnings about the settings. A draft also has those that came up in its validation."""
     found = list(dict.fromkeys(settings.findings.warnings)) if isinstance(settings, Draft) else []
     for caution in (
         _even_members,

@@ -28,7 +28,10 @@ Generations = Annotated[int, Field(ge=1, le=1000), NUMBER]
 
 
 class KeyPair(Model):
-    """Once resolved, both are PEM text: the key's own certificate and then its chain, and a PKCS #8 key."""
+    """A certificate and its key.
+
+    Once resolved, both are PEM text: the key's own certificate and then its chain, and a PKCS #8 key.
+    """
 
     cert: Text = Field(description="The certificate and its chain, in any order: a path, or PEM text.", repr=False)
     key: Text = Field(description="Its unencrypted private key, RSA or EC: a path, or PEM text.", repr=False)

@@ -120,7 +120,7 @@ def _file_bytes(file: Draft, base: Path) -> bytes:
 def _key_pairs(certificates: Draft, base: Path, settings: Draft) -> None:
     if not certificates.given & {"authority", "named"}:
         return
-    from . import key_pairs  # It loads cryptography, which is slow.
+    from . import key_pairs  # Imported late: cryptography is slow to load.
 
     for pair in _parts(certificates, "authority"):
         key_pairs.resolve_authority(pair, base)
@@ -136,7 +136,7 @@ def _registry_ca(registry: Draft, base: Path) -> None:
 
 
 def _dependent_defaults(settings: Draft) -> None:
-    # Each is first made a gap, which it stays if what it depends on is one.
+    # Each such default is first removed, so that it stays a gap if a setting that it depends on is one.
     with suppress(Gap):
         if _take_default(settings, "protect"):
             settings.values["protect"] = not all(host.root for host in settings.hosts)

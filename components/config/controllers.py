@@ -2,9 +2,9 @@
 
 from .flag_values import Values, dropped, items, kept
 
-# Those that are off under `*`, and that `kubeadm join` and the expiry of its tokens need.
+# The controllers that are off under `*`, and that `kubeadm join` and the expiry of its tokens need.
 ADDED = ("bootstrapsigner", "tokencleaner")
-# Those without which our workers don't join, or the cluster's DNS does not run on them.
+# The controllers without which our workers don't join, or the cluster's DNS does not run on them.
 FOR_WORKERS = (
     "certificatesigningrequest-approving-controller",
     "certificatesigningrequest-signing-controller",
@@ -52,7 +52,7 @@ def missing_defaults(values: Values) -> list[str]:
 
 
 def runs(values: Values, controller: str) -> bool:
-    """For a controller that is on by default. The first entry that names it decides."""
+    """Whether a controller that is on by default runs under this value. The first entry that names it decides."""
     for entry in items(values):
         if _full(entry.removeprefix("-")) == controller:
             return not entry.startswith("-")

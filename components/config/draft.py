@@ -57,7 +57,7 @@ class Findings:
 
 
 class Draft:
-    """A model's values while they are judged: lists are still in the file's order."""
+    """A model's values during validation. Some may be missing, and lists are still in the file's order."""
 
     def __init__(self, model: type[Model], where: str, findings: Findings) -> None:
         self.model, self.where, self.findings = model, where, findings
@@ -84,7 +84,10 @@ class Draft:
 
     @contextmanager
     def judging(self, name: str) -> Iterator[None]:
-        """A ValueError inside is an error of that field, which is a gap from then on. A gap ends the block."""
+        """Records a ValueError in the block as an error of this field, which is a gap from then on.
+
+        Reading a gap ends the block with no error.
+        """
         try:
             yield
         except Gap:

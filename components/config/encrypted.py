@@ -21,9 +21,10 @@ class StackSettings:
 
 
 def stack_settings(config: Mapping[str, str], secret_keys: Collection[str], stack: str, base: Path) -> StackSettings:
-    """From the engine's config, and its list of the keys that hold a secret at any depth.
+    """Reads the settings from the engine's config, and finds which of them are secret.
 
-    Under such a key, a value is secret unless the stack file shows that very value in plain text.
+    `secret_keys` is the engine's list of the keys that hold a secret at any depth. Under such a key, a value is secret
+    unless the stack file shows that very value in plain text.
     """
     raw = from_pulumi(config)
     draft = examine_stack(raw, base)

@@ -23,7 +23,7 @@ def _host_path(text: str) -> str:
 
 
 def _plausible(mode: int) -> bool:
-    """The owner reads, nobody may do more than the class before, and whoever writes also reads."""
+    """Whether a mode is a likely one: the owner reads, no class may do more than the one before, and writers read."""
     owner, group, other = mode >> 6, mode >> 3 & 7, mode & 7
     nested = group & ~owner == 0 and other & ~group == 0
     return 4 <= owner <= 7 and nested and all(bits & 4 for bits in (group, other) if bits & 2)
@@ -51,7 +51,7 @@ Mode = Annotated[
 
 
 class File(Model):
-    """Once resolved, the bytes are in `base64` alone, however they were given."""
+    """One entry of `files`. Once resolved, its bytes are in `base64` alone, however they were given."""
 
     path: Annotated[str, line(_host_path)] = Field(description="Absolute path on the host, of at most 120 characters.")
     source: Line | None = Field(None, description="A file on this machine, copied byte for byte.")

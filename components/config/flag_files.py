@@ -8,7 +8,7 @@ from .hosts import Role
 
 _SERVING = ("allow-metric-labels-manifest", "tls-cert-file", "tls-private-key-file")
 
-# By the field's name in Flags.
+# The flags of each program, by its field's name in Flags.
 FILE_FLAGS: dict[str, tuple[str, ...]] = {
     "apiserver": (
         "admission-control-config-file",
@@ -37,7 +37,7 @@ FILE_FLAGS: dict[str, tuple[str, ...]] = {
     "etcd": ("peer-crl-file",),
     "kubelet": ("image-credential-provider-bin-dir", "image-credential-provider-config", "resolv-conf"),
 }
-# Those whose content the limits judge.
+# The flags whose file's content is checked in flag_limits.py.
 JUDGED = ("authentication-config", "authorization-config", "config")
 
 ROLES: dict[str, Role] = {

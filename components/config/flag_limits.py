@@ -28,7 +28,7 @@ class Limit:
     flag: str
     broken_by: Test
     problem: str
-    # It applies only to a cluster with this trait.
+    # The limit applies only to a cluster with this trait.
     needs: Trait | None = None
     # Tells apart the limits on one flag. It is stored in the hosts' record, so it never changes.
     case: str = ""
@@ -51,7 +51,7 @@ def _false(values: Values, setup: Setup) -> bool:
 
 
 def _off(values: Values, setup: Setup) -> bool:
-    """For a flag that only Slipway's default turns on."""
+    """Whether a flag that only Slipway's default turns on is off: null or false."""
     return values is None or is_false(last(values))
 
 
@@ -207,7 +207,7 @@ _API_SERVER = (
         Limit(f"requestheader-{name}", _null, _FRONT_PROXY)
         for name in ("allowed-names", "username-headers", "group-headers", "extra-headers-prefix")
     ),
-    # What they may do.
+    # What users and nodes may do.
     Limit(
         "authorization-mode",
         lambda values, setup: values is None and not setup.flags.get("authorization-config"),
@@ -268,7 +268,7 @@ _API_SERVER = (
         f"Remove it and use Pod Security admission, or set {PREFIX}network.kubeProxy: false",
         Trait.KUBE_PROXY,
     ),
-    # What it serves and reaches.
+    # What the API server serves and reaches.
     Limit(
         "runtime-config",
         _hides_stable_api,
@@ -449,7 +449,7 @@ _KUBELET = (
     Limit("runonce", _true, "makes the kubelet exit. Remove it"),
 )
 
-# By the field's name in Flags.
+# The limits of each program, by its field's name in Flags.
 LIMITS: dict[str, tuple[Limit, ...]] = {
     "apiserver": _API_SERVER,
     "controller_manager": _CONTROLLER_MANAGER,

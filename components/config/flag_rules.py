@@ -1,4 +1,4 @@
-"""What can be said of flags without a host.
+"""The checks of flags that need no host.
 
 Only what no cluster can be running with is an error here. The rest is refused once the hosts show that it would be a
 change, by lifecycle/flag_changes.py; `warnings` tells of it beforehand.

@@ -23,7 +23,7 @@ class Trait(Enum):
 
 
 def traits(settings: Any, roles: Iterable[Iterable[str]]) -> frozenset[Trait]:
-    """`settings` may be a draft. `roles` are those of each host."""
+    """The traits of a cluster. `settings` may be a draft, and `roles` has each host's roles."""
     hosts = [set(one) for one in roles]
     found = {
         Trait.BALANCER: any("balancer" in host for host in hosts),
@@ -38,7 +38,10 @@ def traits(settings: Any, roles: Iterable[Iterable[str]]) -> frozenset[Trait]:
 
 @dataclass(frozen=True)
 class Setup:
-    """A flag that is not in `flags` has Slipway's default, or the program's if Slipway has none."""
+    """One program's flags and their context.
+
+    A flag that is not in `flags` has Slipway's default, or the program's if Slipway has none.
+    """
 
     flags: Given = field(repr=False)
     traits: frozenset[Trait] = frozenset()
@@ -46,13 +49,13 @@ class Setup:
     dns_domain: str = "cluster.local"
 
     def document(self, flag: str) -> Mapping[str, Any] | None:
-        """The YAML or JSON file that a flag names. None if it is unknown, or one that the program must judge."""
+        """Parses the YAML or JSON file that a flag names. None if we lack the file, or it is not a valid mapping."""
         content = self.files.get(last(self.flags.get(flag)))
         return None if content is None else mapping_in(content)
 
 
 def mapping_in(content: bytes) -> Mapping[str, Any] | None:
-    from . import pulumi_yaml  # Plain settings should not wait for PyYAML.
+    from . import pulumi_yaml  # Imported late: PyYAML is slow to load.
 
     parsers: tuple[Callable[[bytes], object], ...] = (json.loads, lambda data: pulumi_yaml.load(data).value)
     for parse in parsers:

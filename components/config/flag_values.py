@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 
-# One for each time that the flag is given. None: the flag is left off the command line.
+# A flag's values, one for each time that it is given. None leaves the flag off the command line.
 Values = Sequence[str] | None
 Given = Mapping[str, Values]
 
@@ -39,7 +39,7 @@ def number(text: str) -> int | None:
 
 
 def seconds(text: str) -> float | None:
-    """None if the text is not a duration, which the program itself then says."""
+    """Parses a Go duration. Returns None if the text is not one, which the program itself will report."""
     if text != "0" and not re.fullmatch(f"(?:{_SPAN})+", text):
         return None
     return sum(float(count) * _UNITS[unit] for count, unit in re.findall(_SPAN, text))

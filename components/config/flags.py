@@ -40,7 +40,10 @@ FlagSet = Annotated[dict[FlagName, FlagValues], AfterValidator(lambda flags: dic
 
 
 class Flags(Model):
-    """Each maps a name without dashes to its values in the order given, or to None to drop our default."""
+    """The operator's flags for each program.
+
+    Each field maps a name without dashes to its values in the order given, or to None to drop our default.
+    """
 
     apiserver: FlagSet = Field(default_factory=dict, description="Flags of kube-apiserver.", repr=False)
     controller_manager: FlagSet = Field(

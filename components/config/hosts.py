@@ -22,7 +22,7 @@ def _user(text: str) -> str:
 
 
 def _ssh_host(text: str) -> str:
-    """Keeps a name's case, since it may be an alias that OpenSSH's config matches exactly."""
+    """Validates an SSH host. A name keeps its case, since it may be an alias that OpenSSH's config matches exactly."""
     if canonical := parse_ip(text):
         return canonical
     if not re.fullmatch(r"\w[\w.-]*", text, re.ASCII):
@@ -58,7 +58,10 @@ RuntimeName = Annotated[Runtime, one_of(*get_args(Runtime))]
 
 
 class Ssh(Model):
-    """What is left unset comes from OpenSSH's client config. A path keeps its `~`: expand it when it is used."""
+    """How to log in to a host.
+
+    What is left unset comes from OpenSSH's client config. A path keeps its `~`: expand it when it is used.
+    """
 
     host: Annotated[str, line(_ssh_host)] | None = Field(
         None, description="Name or address to connect to, if not the host's `address`. Only valid on a host."

@@ -44,7 +44,7 @@ def _load(pair: Draft, base: Path) -> list[x509.Certificate] | None:
     certificates, key = None, None
     with pair.judging("cert"):
         certificates = pem.load_certificates(_bytes(pair.cert, base))
-        pair.values["cert"] = pem.chain_text(certificates)  # It may have held the key too.
+        pair.values["cert"] = pem.chain_text(certificates)  # The given text may have held the key too.
     with pair.judging("key"):
         key = pem.load_key(_bytes(pair.key, base))
     if certificates and key:

@@ -11,7 +11,7 @@ from .draft import Draft, Gap
 from .kubelet_schema import ANY_KEY, NEWEST_MINOR, SCHEMA, SINCE, Duration
 from .version import Version
 
-# Each with the setting to use instead, where there is one.
+# The keys that Slipway must own, each with the setting to use instead where there is one.
 OWNED_KEYS = {
     "apiVersion": None,
     "cgroupDriver": None,
@@ -37,7 +37,10 @@ _EXPECTED = {
 
 
 def kubelet_configs(settings: Draft) -> None:
-    """Also gives each value the type that the kubelet needs: a secret arrives as text, and `cpu: 1` as a number."""
+    """Validates each `kubeletConfig`, and gives its values the types that the kubelet needs.
+
+    A secret arrives as text, for example, and `cpu: 1` as a number.
+    """
     for part, versions in _configured(settings):
         where, config = part.at("kubelet_config"), part.kubelet_config
         reader = _Reader(versions)
@@ -64,7 +67,7 @@ def _configured(settings: Draft) -> Iterator[tuple[Draft, list[Version]]]:
 
 @dataclass
 class _Reader:
-    # Oldest first. Empty if they could not be read.
+    # The versions of the kubelets that get this configuration, oldest first. Empty if they could not be read.
     versions: list[Version]
     errors: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)

@@ -1,4 +1,4 @@
-"""Values that are valid as such, against the limits of the places where they are used."""
+"""Checks values that are valid in themselves against the limits of the places where they are used."""
 
 import re
 from contextlib import suppress

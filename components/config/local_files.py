@@ -17,7 +17,7 @@ def absolute(text: str, base: Path) -> Path:
 
 
 def locate(text: str, base: Path) -> Path:
-    """A relative path starts at the project's folder, or else beside the stack files."""
+    """Finds a path from the settings. A relative one starts at the project's folder, or else beside the stack files."""
     first, second = absolute(text, base), absolute(text, base / "stacks")
     try:
         if first == second or not second.exists():

@@ -27,7 +27,7 @@ def _cluster_id(text: str) -> str:
 
 
 def _schedule(text: str) -> str:
-    """Only systemd can judge an expression in full; this catches cron lines and misspelt words."""
+    """Validates a backup schedule. Only systemd can do so in full; this catches cron lines and misspelt words."""
     words = text.split()
     shorthands = "minutely hourly daily weekly monthly quarterly semiannually yearly annually"
     if words[0].lower() in shorthands.split():
@@ -62,7 +62,7 @@ class Backup(Model):
 
 
 class Settings(Model):
-    """Made by `resolve`, which reads the files that settings name and judges them as a whole."""
+    """A cluster's settings. `resolve` makes them: it reads the files that they name, and validates them as a whole."""
 
     kubernetes: KubernetesVersion = Field(description="Exact version of Kubernetes, 1.30.0 or later.")
     etcd: EtcdVersion | None = Field(

@@ -40,7 +40,7 @@ def _over(own: object, shared: object, path: tuple[str, ...], findings: Findings
 
 
 def _mapping(value: object, path: tuple[str, ...]) -> Mapping[str, object] | None:
-    """One `source` stands for that of both products."""
+    """The value as a mapping, or None if it is not one. A single `source` stands for that of both products."""
     if path == ("source",) and isinstance(value, str) and value not in ("", "null"):
         return dict.fromkeys(("kubernetes", "etcd"), value)
     return value if isinstance(value, Mapping) else None

@@ -15,7 +15,7 @@ _CONTROLLERS: dict[str, str | None] = {
     "secure-port": None,
 }
 
-# By the field's name in Flags. A name may end in a wildcard.
+# The flags of each program, by its field's name in Flags. A flag's name may end in a wildcard.
 OWNED_FLAGS: dict[str, dict[str, str | None]] = {
     "apiserver": {
         "advertise-address": _ADDRESS,

@@ -42,7 +42,7 @@ def load_key(data: bytes) -> Key:
 def load_certificates(data: bytes) -> list[x509.Certificate]:
     try:
         certificates = pem_forms.certificates(data)
-        for certificate in certificates:  # These parts are parsed on first use.
+        for certificate in certificates:  # cryptography parses these parts only on first use.
             _ = certificate.extensions, certificate.subject, certificate.issuer, certificate.public_key()
     except (
         ValueError,

@@ -30,7 +30,10 @@ def is_der(data: bytes) -> bool:
 
 
 def certificates(data: bytes) -> list[x509.Certificate]:
-    """From PEM or DER: plain, in PKCS #7 (.p7b), or with OpenSSL's trust settings. Damage is a ValueError."""
+    """Parses certificates in PEM or DER: plain, in PKCS #7 (.p7b), or with OpenSSL's trust settings.
+
+    Damage raises a ValueError.
+    """
     if is_der(data):
         return _from_der(data)
     blocks = _BLOCK.findall(data)
@@ -52,13 +55,16 @@ def _from_der(der: bytes) -> list[x509.Certificate]:
 
 
 def _first_value(der: bytes) -> bytes:
-    """OpenSSL's trust settings follow the certificate. A certificate is long enough for the long form of a length."""
+    """Cuts off OpenSSL's trust settings, which follow the certificate.
+
+    A certificate is long enough that its DER length always has the long form.
+    """
     end = 2 + int.from_bytes(der[1:2]) % 0x80
     return der[: end + int.from_bytes(der[2:end])]
 
 
 def why_unreadable(data: bytes, wanted: str) -> ValueError:
-    """`wanted` is "certificate" or "private key"."""
+    """An error that says what the data is instead. `wanted` is "certificate" or "private key"."""
     if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) or b"-\x00-\x00-\x00" in data:
         return ValueError("is saved as UTF-16; save it as UTF-8")
     if _PKCS12.match(data) or b"BEGIN PKCS12-" in data:

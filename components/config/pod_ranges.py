@@ -77,7 +77,10 @@ def _room_for_workers(settings: Draft, block: Block, mask: int) -> None:
 
 
 def _room_for_pods(settings: Draft, block: Block, mask: int) -> None:
-    """Too high a limit is only a warning: a node runs well until it fills, and some pods take no address."""
+    """Checks that a node's range has an address for each pod that it may run.
+
+    Too high a `maxPods` is only a warning: a node runs well until it fills, and some pods take no address.
+    """
     workers = _workers(settings)
     if settings.network.plugin != "bridge" or not workers:
         return
@@ -96,7 +99,7 @@ def _room_for_pods(settings: Draft, block: Block, mask: int) -> None:
 
 
 def _max_pods(settings: Draft, worker: Draft) -> tuple[str, int]:
-    """The setting that decides it for this worker, and its value."""
+    """The path of the setting that limits this worker's pods, and its value."""
     if (flag := settings.flags.kubelet.get("max-pods")) and re.fullmatch(r"[0-9]{1,9}", flag[-1]):
         return f"{settings.flags.at('kubelet')}.max-pods", int(flag[-1])
     part = worker if "maxPods" in worker.kubelet_config else settings

@@ -19,7 +19,7 @@ def _exact(value: object, example: str) -> Version:
     try:
         return Version.parse(as_line(value))
     except ValueError:
-        # By now 1.30 has become 1.3, so quoting the value alone would puzzle.
+        # YAML has turned 1.30 into 1.3 by now, so quoting the value alone would puzzle.
         aside = " (YAML reads an unquoted 1.30 as 1.3)" if re.fullmatch(r"\d\.\d", str(value)) else ""
         raise ValueError(
             f"{shown(value)} is not an exact version{aside}; give all three numbers, such as {example} or v{example}"
@@ -47,7 +47,7 @@ def _client_version(value: object) -> str:
 
 
 def http_url(text: str) -> str:
-    """Its errors never quote the URL, which may hold a password."""
+    """Validates and normalises an HTTP URL. Errors never quote it, since it may hold a password."""
     try:
         url = urlsplit(text)
         valid = url.scheme in ("http", "https") and url.hostname and url.port != 0 and not re.search(r"[\s?#]", text)

@@ -36,7 +36,7 @@ class Project:
         return cls(file, content if isinstance(content, dict) else {})
 
     def shared(self, findings: Findings) -> dict[str, object]:
-        """The settings that it gives every stack."""
+        """The settings that Pulumi.yaml gives every stack."""
         config = self.content.get("config")
         values = {
             key: value.get("value", value.get("default")) if isinstance(value, dict) else value
@@ -67,7 +67,7 @@ class Project:
 
 
 def load(path: Path) -> "Document":
-    from . import pulumi_yaml  # The provider reads no YAML, and should not wait for its parser.
+    from . import pulumi_yaml  # Imported late: the provider reads no YAML, and should not wait for its parser.
 
     try:
         data = local_files.contents(path, MAX_BYTES)
@@ -80,7 +80,7 @@ def load(path: Path) -> "Document":
 
 
 def decoded(text: str) -> object:
-    """A list or mapping out of its JSON text. A scalar stays text, and so does `[2001:db8::1]:6443`."""
+    """Decodes a list or a mapping from its JSON text. A scalar stays text, and so does `[2001:db8::1]:6443`."""
     if not text.lstrip().startswith(("{", "[")):
         return text
     try:
@@ -98,7 +98,7 @@ def _meant_for_us(key: str) -> str | None:
 
 
 def _as_delivered(value: object) -> object:
-    """A scalar at the top reaches the program as text, which may in turn be JSON."""
+    """A value as Pulumi delivers it to a program: a scalar at the top arrives as text, which may in turn be JSON."""
     if value is None or isinstance(value, dict | list | Encrypted):
         return value
     return decoded(value if isinstance(value, str) else as_text(value))

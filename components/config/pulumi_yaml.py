@@ -29,7 +29,7 @@ class Document:
 
 
 def load(data: bytes) -> Document:
-    """Raises a ValueError that names the line and never quotes it, since it may hold a secret."""
+    """Parses a YAML file. Its ValueError names the line and never quotes it, since the line may hold a secret."""
     try:
         check_limits(data)
         return _Reader(yaml.parse(data, getattr(yaml, "CSafeLoader", yaml.SafeLoader))).document()

@@ -1,4 +1,4 @@
-"""From what an operator wrote to Settings, or to all the reasons why not."""
+"""Turns what an operator wrote into Settings, or into a list of all its errors."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -15,7 +15,7 @@ MAX_ERRORS = 100
 
 
 def from_pulumi(config: Mapping[str, str]) -> dict[str, object]:
-    """Our keys out of the flat config that a Pulumi program gets, where lists and mappings are JSON text."""
+    """Picks our keys out of the flat config that a Pulumi program gets, where lists and mappings are JSON text."""
     return {key.removeprefix(PREFIX): decoded(text) for key, text in config.items() if key.startswith(PREFIX)}
 
 
@@ -33,7 +33,7 @@ def examine_stack(raw: Mapping[str, object], base: Path) -> Draft:
 
 
 def examine(raw: Mapping[str, object], base: Path, findings: Findings) -> Draft:
-    """A draft with no errors, whose only gaps come from encrypted values."""
+    """Validates settings, and refuses with every error. The draft's only gaps come from encrypted values."""
     settings = draft(Settings, raw, "", findings)
     complete(settings, base.absolute())
     judge(settings)

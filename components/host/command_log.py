@@ -22,8 +22,8 @@ _PACKAGE = __name__.partition(".")[0]
 _log = logging.getLogger(__name__)
 _purpose: ContextVar[str] = ContextVar("purpose", default="")
 
-# Here, so that every process that reaches a host has it: the provider, the `slipway` command and a hook's runner.
-# Other libraries' loggers stay off, since they print URLs and commands.
+# Set up on import, so that every process that reaches a host has the log: the provider, the `slipway` command and a
+# hook's runner. Other libraries' loggers stay off, since they print URLs and commands.
 if os.environ.get("SLIPWAY_DEBUG") == "1":
     _handler = logging.StreamHandler()
     _handler.setFormatter(logging.Formatter("%(asctime)s.%(msecs)03d debug: %(message)s", "%H:%M:%S"))
@@ -105,7 +105,7 @@ class LoggedProcess:
 
 
 def _reason(error: BaseException | None) -> str:
-    """Why a command has no status. An error's own text may quote the command's output."""
+    """Why a command has no status, in fixed words: an error's own text may quote the command's output."""
     match error:
         case None:
             return "not waited for"

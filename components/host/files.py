@@ -28,9 +28,9 @@ NOTICE = places.NOTICE
 
 @dataclass(frozen=True)
 class Stream:
-    """Content too large to hold: a file of this machine.
+    """A file on this machine that is too large to hold in memory, as content to send.
 
-    `check` is a script that vets the copy, given its path as `$1`. `progress` hears of the bytes sent.
+    `check` is a script that vets the copy, given its path as `$1`. `progress` is called with the bytes sent.
     """
 
     source: Path
@@ -110,7 +110,10 @@ def temporary(folder: str) -> str:
 
 
 def new_aside() -> str:
-    """Its eight digits tell it from the folders in which earlier releases kept originals."""
+    """A new path for a folder of files that are moved aside.
+
+    Its name ends in eight hex digits, which tells it from the folders in which earlier releases kept originals.
+    """
     return f"{ASIDE}/{datetime.now(UTC):%Y%m%dT%H%M%SZ}-{secrets.token_hex(4)}"
 
 
@@ -119,7 +122,10 @@ def parent(path: str) -> str:
 
 
 def make_folders(host: HostSettings, folders: Iterable[str]) -> str:
-    """Folders that exist keep their mode. Slipway's own is closed to other users; the rest are open."""
+    """A script that makes folders: Slipway's own closed to other users, the rest open.
+
+    Existing ones keep their mode.
+    """
     public = quoted(host, parent(STATE), *sorted(folder for folder in set(folders) if not folder.startswith(STATE)))
     private = quoted(host, STATE, *sorted(folder for folder in set(folders) if folder.startswith(STATE)))
     return f"(umask 022; mkdir -p -- {public}); mkdir -p -- {private}"
@@ -130,7 +136,10 @@ def removed_on_exit(host: HostSettings, paths: Iterable[str]) -> str:
 
 
 async def write(host: Host, files: Sequence[File], found: Listing, group: str | None, then: str = "") -> None:
-    """Stages all the files, and only then renames them. Without a group they stay out of the ledger."""
+    """Writes files to a host: it stages them all, and only then renames them into place.
+
+    Without a `group` they stay out of the ledger. `then` is a script to run afterwards.
+    """
     if blocked := next(filter(None, (obstacle(host.settings, file.path, found) for file in files)), None):
         raise SlipwayError(f"{blocked}. Move it away, and run again.")
     at = host.settings
@@ -145,7 +154,7 @@ async def write(host: Host, files: Sequence[File], found: Listing, group: str | 
         make_folders(at, [*folders, notes if group else LEDGER]),
         (_stage(at, file, staged[file.path], direct) for file in files),
         _permit(at, files, staged),
-        # The disk and the processor work at once.
+        # Sync in the background, so that the disk works while the processor checks the digests.
         f"{_sync(at, (staged[f.path] for f in files if not isinstance(f.content, Link))) or ':'} & syncing=$!",
         _verify(at, files, staged),
         "wait $syncing",
@@ -162,7 +171,7 @@ async def write(host: Host, files: Sequence[File], found: Listing, group: str | 
 
 
 def _make_way(host: HostSettings, file: File, found: Listing, group: str | None, aside: str) -> str:
-    """Keeps whatever of someone else's is at the file's path: as the original if it may come back, or else aside."""
+    """A script that saves someone else's file at this path: as the original if it may come back, or else aside."""
     path, word = file.path, quoted(host, file.path)
     script = [f"[ ! -d {word} ] || {{ echo {shlex.quote(f'{path} has become a folder')} >&2; exit 1; }}"]
     if group and places.tenure(group, path) is Tenure.SHARED:
@@ -173,13 +182,13 @@ def _make_way(host: HostSettings, file: File, found: Listing, group: str | None,
         return lines(script, originals.keep(host, places.DEFINITIONS, path, found, f"{path}\n-\nholds\n"))
     spared = [path]
     if group == places.CERTIFICATES and path.endswith(".key"):
-        # Its certificate is what shows whose key it is.
+        # Save the key's certificate too, since that shows whose key it is.
         spared.append(f"{path.removesuffix('.key')}.crt")
     return lines(script, (f"copy_aside {quoted(host, one, aside + one)}" for one in spared))
 
 
 def _replaces_a_strangers(file: File, found: Listing, group: str | None) -> bool:
-    """Whether content that we did not write would be lost. Of files outside the ledger, only units can be told."""
+    """Whether the write would lose content that is not ours. Outside the ledger, that can be told only of units."""
     path, entry = file.path, found.entries.get(file.path)
     if entry is None or differs(File(path, file.content, entry.mode), found) is None:
         return False
@@ -188,7 +197,7 @@ def _replaces_a_strangers(file: File, found: Listing, group: str | None) -> bool
         return bool(is_unit) and NOTICE.encode() not in (entry.content or b"")
     shared = places.tenure(group, path) is Tenure.SHARED
     if path not in found.owned:
-        # At a shared path it is kept as the original.
+        # At a shared path, the existing file is kept as the original anyway.
         return not shared
     if isinstance(file.content, Stream) and not shared:
         return False
@@ -223,7 +232,10 @@ def remove(host: HostSettings, paths: Sequence[str], found: Listing, keep: bool,
 
 
 def move_aside(host: HostSettings, paths: Sequence[str]) -> str:
-    """For paths in Slipway's own folders, which may be folders themselves. Across disks, `mv` copies first."""
+    """A script that moves paths in Slipway's own folders aside.
+
+    They may be folders themselves. Across disks, `mv` copies first.
+    """
     aside = new_aside()
     return lines(
         f"if [ -e {quoted(host, path)} -o -L {quoted(host, path)} ]; then "
@@ -233,7 +245,7 @@ def move_aside(host: HostSettings, paths: Sequence[str]) -> str:
 
 
 def remove_build_folders(host: HostSettings, folders: Iterable[str]) -> str:
-    """Once their programs are gone. One that holds anything else goes aside."""
+    """A script that removes build folders once their programs are gone. A folder that is not empty is moved aside."""
     return lines(
         lines(
             f"rmdir -- {quoted(host, f'{folder}/bin', folder)} 2>/dev/null || :",
@@ -255,7 +267,7 @@ def _stage(host: HostSettings, file: File, path: str, direct: bool) -> str:
 
 
 def _permit(host: HostSettings, files: Sequence[File], staged: dict[str, str]) -> str:
-    """One process for all the files that are alike."""
+    """A script that sets the staged files' owners and modes, with one process for all the files that are alike."""
     alike: dict[tuple[str | None, int], list[str]] = {}
     for file in files:
         if not isinstance(file.content, Link):
@@ -285,7 +297,7 @@ def _sync(host: HostSettings, paths: Iterable[str]) -> str:
 
 
 def _holds_line(file: File, found: Listing) -> str:
-    """The note is written first, so it lists our present content too."""
+    """The `holds` line of a file's note. The note is written before the file, so it also lists our present content."""
     entry, noted = found.entries.get(file.path), found.ledger.digests(file.path)
     present = entry.sha256 if entry and file.path in found.owned and (entry.sha256 in noted or not noted) else None
     return ledger.holds_line(filter(None, (present, _noted_digest(file))))
@@ -298,7 +310,10 @@ def _note_text(file: File, found: Listing) -> str:
 def _note(
     host: HostSettings, group: str | None, files: Sequence[File], found: Listing, staging: str, stamped: bool = False
 ) -> str:
-    """One process renames all the notes, from a folder in which they have their final names."""
+    """A script that writes the files' notes in the ledger.
+
+    They are staged in one folder under their final names, so that one process renames them all.
+    """
     if not group or not files:
         return ""
     script, outdated = [], []

@@ -24,7 +24,7 @@ def label(host: HostSettings) -> str:
 
 
 def rooted(host: HostSettings, path: str) -> str:
-    """Where a path of the host really is."""
+    """Where a path of the host really is: under the host's `root`, if it has one."""
     return (host.root or "") + path
 
 
@@ -51,7 +51,10 @@ class Host:
         return await self._transport.route(address or self.settings.address, port)
 
     async def reads_our_files(self) -> bool:
-        """Whether its scripts run here, and as we do: root may not read a home folder on NFS."""
+        """Whether the host's scripts can read this process's files: they run here, and without sudo.
+
+        Under sudo, root may not be able to read a home folder on NFS.
+        """
         return self.settings.connection == "local" and await self._needs_no_sudo()
 
     async def _needs_no_sudo(self) -> bool:

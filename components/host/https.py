@@ -54,7 +54,7 @@ def trial_server(chain: str, key: str) -> ssl.SSLContext:
 
 
 def handshake(client: ssl.SSLContext, server: ssl.SSLContext, name: str) -> str | None:
-    """Why the client would not accept the server under this name. It happens in memory."""
+    """Runs a TLS handshake in memory. Returns why the client rejects the server under this name, or None."""
     to_client, to_server = ssl.MemoryBIO(), ssl.MemoryBIO()
     asking = client.wrap_bio(to_client, to_server, server_hostname=name)
     serving = server.wrap_bio(to_server, to_client, server_side=True)
@@ -70,7 +70,7 @@ def handshake(client: ssl.SSLContext, server: ssl.SSLContext, name: str) -> str 
 
 
 def _as_path(text: str, stack: contextlib.ExitStack) -> str:
-    """The ssl module only loads files; a pipe is one."""
+    """Makes text readable at a path, through a pipe, since the ssl module loads keys only from files."""
     reading, writing = os.pipe()
     stack.callback(os.close, reading)
     with os.fdopen(writing, "w") as pipe:
@@ -113,7 +113,7 @@ class Client:
 
     def _connect(self, seconds: float) -> http.client.HTTPConnection:
         connection = http.client.HTTPConnection(self.server_name)
-        # Left to itself, it would connect again without TLS.
+        # Otherwise http.client would reconnect by itself, without TLS.
         connection.auto_open = 0
         with socket.create_connection(self.route, seconds) as plain:
             plain.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)

@@ -42,9 +42,9 @@ class Note:
     group: str
     path: str
     digests: frozenset[str]
-    # If not, only its name was left, and that is the name of a path that the survey saw.
+    # False if the note's content was damaged, and its path was recovered by matching its name to a path in the survey.
     whole: bool
-    # It has the third line, so the release that wrote it also kept the original.
+    # True if the note has the third line, so the release that wrote it also kept the original.
     current: bool
 
 
@@ -61,7 +61,7 @@ def _read(file: str, content: bytes | None, paths_by_key: Mapping[str, str]) -> 
 
 class Ledger:
     def __init__(self, contents: Mapping[str, bytes | None], seen: Collection[str]) -> None:
-        """`contents` are the notes' files; `seen` are all the paths that exist."""
+        """`contents` holds each note's content by file name; `seen` is every path that the survey found."""
         by_key = {key(path): path for path in seen}
         self._files = list(contents)
         self._notes: dict[str, list[Note]] = {}
@@ -77,7 +77,7 @@ class Ledger:
         return {path: notes[-1].group for path, notes in self._notes.items()}
 
     def digests(self, path: str) -> frozenset[str]:
-        """What our file at this path may hold. Empty if that is unknown."""
+        """The digests that our file at this path may have. Empty if they are unknown."""
         return frozenset(digest for note in self.notes(path) for digest in note.digests)
 
     def vouches_for(self, group: str, path: str, digest: str | None) -> bool:

@@ -29,7 +29,10 @@ class LocalProcess:
                 await self._stdin.drain()
 
     def _widen(self) -> None:
-        """A binary passes the usual 64 KiB pipe in thousands of wake-ups. A user may have only so many wide ones."""
+        """Enlarges the input pipe: a binary takes thousands of wake-ups to pass the usual 64 KiB.
+
+        This may fail, since a user may have only so many large pipes.
+        """
         with contextlib.suppress(OSError):
             fcntl.fcntl(self._stdin.get_extra_info("pipe"), fcntl.F_SETPIPE_SZ, _PIPE_BYTES)
 
@@ -54,7 +57,7 @@ class LocalTransport:
             )
         )
         try:
-            # Cancelled halfway, asyncio would wait for ever for a command whose input it has left open.
+            # Shielded: if cancelled halfway, asyncio would wait for ever for a command whose input it has left open.
             return LocalProcess(await asyncio.shield(starting))
         except asyncio.CancelledError:
             process = LocalProcess(await starting)

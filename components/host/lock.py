@@ -52,7 +52,10 @@ class Lock:
 
     @property
     def held(self) -> bool:
-        """False as soon as the host may have let go, although a stalled link has yet to say so."""
+        """Whether the lock is still held.
+
+        It is false as soon as the host may have let go, even if a stalled link has yet to say so.
+        """
         return not self._beating.done() and time.time() - self._confirmed < _SILENCE_SECONDS - _PATIENCE_SECONDS
 
     async def release(self) -> None:
@@ -73,7 +76,7 @@ class Lock:
                         return
                     self._confirmed = sent
         finally:
-            # asyncio prints the failure of a task that nobody has asked.
+            # Fetch the task's exception, or asyncio would print it as never retrieved.
             if not ended.cancel() and not ended.cancelled():
                 ended.exception()
 

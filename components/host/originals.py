@@ -19,7 +19,8 @@ ASIDE = f"{places.STATE}/aside"
 LEFT = "left: "
 # Before there were originals, what we displaced went to a folder in `aside` whose name ends in six digits.
 _EARLIER_FOLDERS = "*Z-??????"
-# That copy was made just before the path's note. An older one is our own file, from an entry that was dropped.
+# Such a copy was made at most this long before the path's note. An older one is our own file, from an entry that was
+# dropped.
 _COPY_TO_NOTE_SECONDS = 30
 
 FUNCTIONS = f"""\
@@ -32,7 +33,10 @@ copy_aside() {{ if exists "$1"; then mkdir -p -- "${{2%/*}}"; copy "$1" "$2"; fi
 
 
 def keep(host: HostSettings, group: str, path: str, found: Listing, note: str) -> str:
-    """Keeps what the host had at the path, unless that is kept already. `note` becomes the second note."""
+    """A script that saves what the host had at the path, unless that is saved already.
+
+    `note` becomes the second copy of the path's note.
+    """
     if found.ledger.notes(path):
         return _keep(host, group, path, note, _from_earlier_release(host, group, path, found))
     word = quoted(host, path)
@@ -76,7 +80,7 @@ def _from_earlier_release(host: HostSettings, group: str, path: str, found: List
 
 
 def let_go(host: HostSettings, group: str, path: str, found: Listing, aside: str, keep_ours: bool) -> str:
-    """Takes our file off the path, to the folder `aside` if `keep_ours`, and forgets the path."""
+    """A script that takes our file off the path, to the folder `aside` if `keep_ours`, and forgets the path."""
     if places.tenure(group, path) is Tenure.SHARED:
         return _give_back(host, group, path, found, aside, keep_ours)
     word, digests = quoted(host, path), found.ledger.digests(path)
@@ -84,7 +88,7 @@ def let_go(host: HostSettings, group: str, path: str, found: Listing, aside: str
     entry = found.entries.get(path)
     if keep_ours:
         save = spare
-    # A key must not stay on the word of a stale note, so the caller judges keys by their content.
+    # Keys are left out: a stale note must not cause a copy of one to stay, so the caller judges them by content.
     elif group != places.CERTIFICATES and digests and not (entry and entry.sha256 in digests):
         save = f"{_holds(word, digests)} || {spare}"
     else:
@@ -93,7 +97,10 @@ def let_go(host: HostSettings, group: str, path: str, found: Listing, aside: str
 
 
 def _give_back(host: HostSettings, group: str, path: str, found: Listing, aside: str, keep_ours: bool) -> str:
-    """The original is copied back, and its folder then goes in one rename. Until then, all of this can be repeated."""
+    """A script that puts back what the host had at a shared path.
+
+    The original is copied back, and its folder then goes in one rename. Until then, all of it can be repeated.
+    """
     word, home, draft = quoted(host, path), quoted(host, ledger.home(path)), _draft(host, path)
     folder = str(PurePosixPath(path).parent)
     staged = quoted(host, f"{folder}/{TEMPORARY}.{ledger.key(path)}")

@@ -87,7 +87,7 @@ def _matcher(patterns: tuple[str, ...]) -> re.Pattern[str]:
 
 
 def tenure(group: str, path: str) -> Tenure | None:
-    """None if Slipway would never write this path for this group."""
+    """Whose this path is, for a ledger group. None if Slipway would never write it for that group."""
     if posixpath.normpath(path) != path or path.startswith("//") or "\0" in path:
         return None
     if group == OPERATOR and f"{path}/".startswith(_CLOSED_TO_THE_OPERATOR):

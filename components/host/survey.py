@@ -26,7 +26,7 @@ STAMP = "%d.%i.%s.%.9Y.%.9Z"
 # Prints the SHA-256 of its input first. Where coreutils is built without OpenSSL, it takes seven times as long.
 DIGEST = "if command -v openssl >/dev/null; then openssl dgst -sha256 -r; else sha256sum; fi"
 _LARGEST_READ = 16 << 20
-# Parts the sections of the output. No file holds it.
+# Separates the sections of the output. It is random, so no file holds it.
 _MARK = secrets.token_hex(12)
 
 
@@ -40,7 +40,7 @@ class Query:
     hash: tuple[str, ...] = ()
     stat: tuple[str, ...] = ()
     probes: tuple[tuple[str, str], ...] = ()
-    # The kernel's own files, which no `root` moves. Each is told as a probe named by its path, empty if absent.
+    # The kernel's own files, which no `root` moves. Each comes back as a probe named by its path, empty if absent.
     kernel: tuple[str, ...] = ()
 
 
@@ -63,7 +63,7 @@ class Listing:
 
     entries: Mapping[str, Entry] = field(default_factory=dict)
     probes: Mapping[str, str] = field(default_factory=dict)
-    # What stands where a folder above one of the asked paths should be.
+    # The parents of the asked paths that exist, but are not folders.
     not_folders: frozenset[str] = frozenset()
 
     def merged(self, other: "Listing") -> "Listing":
@@ -114,7 +114,7 @@ def _words(host: HostSettings, paths: Iterable[str]) -> str:
 
 
 def _folders(paths: Iterable[str]) -> list[str]:
-    """The folders above these paths, outermost first, a glob's staying globs."""
+    """The folders above these paths, outermost first. Those of a `Glob` are globs too."""
     found: dict[str, None] = {}
     for path in paths:
         for end in (index for index, letter in enumerate(path) if letter == "/"):
@@ -147,10 +147,13 @@ def _script(host: HostSettings, query: Query) -> str:
 
 
 def _read_all(paths: str) -> str:
-    """One process reads every file, as starting a hundred is most of a survey. Its own environment parts them."""
+    """A script that prints the files, all from one `head`: starting a hundred processes would be most of a survey.
+
+    To separate them, `head` is given /proc/self/environ before each file, and its environment holds only the marker.
+    """
     return lines(
         f"set -- {paths}; n=0; chosen=",
-        # By their numbers, since a list that grows by `set` is copied whole each time.
+        # The files are listed as ${1}, ${2} and so on, since a list that grows by `set` is copied whole each time.
         """for f; do n=$((n + 1)); [ ! -f "$f" ] || chosen=$chosen' /proc/self/environ "${'$n'}"'; done""",
         f"""eval "set -- $chosen"; [ $# = 0 ] || printf '%.0s{_MARK}file\\0%s\\0' "$@" """,
         f'if [ $# != 0 ] && ! env -i {_MARK}next= _= "$(command -v head)" -qc {_LARGEST_READ} -- "$@"; then',
@@ -162,7 +165,7 @@ def _read_all(paths: str) -> str:
 
 
 def _hash_the_touched(host: HostSettings, paths: Iterable[str]) -> str:
-    """A large file is hashed again only if it was touched since its digest was noted."""
+    """A script that hashes large files, but only those that were touched since the ledger noted their digest."""
     return lines(
         "set --",
         f'for f in {_words(host, paths)}; do [ ! -f "$f" -o -L "$f" ] || set -- "$@" "$f"; done',
@@ -170,7 +173,7 @@ def _hash_the_touched(host: HostSettings, paths: Iterable[str]) -> str:
         f"  noted=$(exec cat {_words(host, [Glob(LEDGER + '/*')])} 2>/dev/null) || :",
         f"""  stamps=$(exec stat -c {STAMP} -- "$@" 2>/dev/null) || stamps=""",
         "fi",
-        # If one has vanished meanwhile, there is no telling whose the stamps are, and all are hashed.
+        # If a file has vanished meanwhile, the stamps can't be matched to the files, so all are hashed.
         "for f; do",
         "  stamp=${stamps%%[!0-9.-]*}; stamps=${stamps#*[!0-9.-]}",
         f"""  case $noted in *"${{stamp:-none}} "*) ;; *) say hash "$f"; {DIGEST} <"$f" || [ ! -e "$f" ];; esac""",

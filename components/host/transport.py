@@ -26,11 +26,11 @@ class Process(Protocol):
         """The exit status."""
 
     def close(self) -> None:
-        """Lets go of the command, ended or not."""
+        """Releases the command, whether or not it has ended."""
 
 
 class Transport(Protocol):
-    """Connects on first use, and again after a lost link."""
+    """The way to one machine. It connects on first use, and again after a lost link."""
 
     async def spawn(self, command: str) -> Process:
         """Gives `command` to the login shell, which may be any shell."""

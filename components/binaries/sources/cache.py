@@ -28,7 +28,7 @@ def cache_folder() -> Path:
 
 
 def folder_name(text: str) -> str:
-    """Readable, safe as a file name, and different for different texts."""
+    """A folder name for a text: readable, safe, and different for different texts."""
     readable = re.sub(r"[^A-Za-z0-9.]+", "-", text).strip("-.")[:80]
     return f"{readable}-{hashlib.sha256(os.fsencode(text)).hexdigest()[:12]}"
 

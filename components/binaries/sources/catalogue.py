@@ -117,7 +117,7 @@ def product_of(name: str) -> Product | None:
 
 
 def conda_package(name: str) -> str:
-    """Any other client is taken to be in the package of its own name."""
+    """The conda package that holds a binary. An unknown client is taken to be in the package of its own name."""
     return BINARIES[name].conda_package if name in BINARIES else name
 
 

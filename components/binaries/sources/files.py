@@ -36,13 +36,13 @@ def sha256_of(file: Path) -> str:
 
 
 def stamp_of(file: Path) -> str:
-    """Changes whenever the file does: unlike the modification time, the change time can't be set back."""
+    """A stamp that changes whenever the file does. It includes the change time, which can't be set back."""
     stat = file.stat()
     return f"{stat.st_ino}:{stat.st_size}:{stat.st_mtime_ns}:{stat.st_ctime_ns}"
 
 
 def read_note(file: Path) -> dict[str, Any]:
-    """A note only saves work, so one that is missing or was cut short by a power failure is empty."""
+    """Reads a cached JSON note. A note only saves work, so one that is missing or cut short reads as empty."""
     try:
         return dict(json.loads(file.read_bytes()))
     except (FileNotFoundError, ValueError, TypeError):

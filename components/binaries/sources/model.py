@@ -33,7 +33,7 @@ class Artifact:
 
     @property
     def stamp(self) -> str | None:
-        """Of the file as it is now, if it is still there."""
+        """The stamp of the file as it is now, or None if it is gone."""
         return stamp_of(self.file) if self.file.exists() else None
 
 

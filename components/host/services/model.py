@@ -35,19 +35,19 @@ class Service:
     version: str
     command: tuple[str, ...] = field(repr=False)
     environment: Mapping[str, str] = field(default_factory=dict, repr=False)
-    # Files that it reads only at its start, so that a change to one calls for a restart.
+    # Files that the service reads only at its start, so that a change to one calls for a restart.
     watches: tuple[str, ...] = ()
-    # Variables that matter to the first start alone. The file may be absent.
+    # A file of environment variables for the first start alone. It may be absent.
     bootstrap: str | None = None
-    # It refuses to start unless one of these paths exists.
+    # The service refuses to start unless one of these paths exists.
     needs_one_of: tuple[str, ...] = ()
-    # At boot it starts after these services, if the host has them, and at shutdown it stops before them.
+    # At boot the service starts after these, if the host has them, and at shutdown it stops before them.
     after: tuple[str, ...] = ()
     folders: tuple[str, ...] = ()
     data: str | None = None
     user: str | None = None
     stop_seconds: int = 30
-    # Makes it read the watched files again.
+    # The signal that makes the service read the watched files again.
     reload_signal: str | None = None
     container: Container | None = None
 
@@ -67,7 +67,7 @@ class ServiceState:
 
 
 class Manager(ABC):
-    """Makes scripts; running them is the caller's business."""
+    """A service manager. Its methods return scripts, which the caller runs."""
 
     def __init__(self, host: HostSettings) -> None:
         self.host = host
@@ -80,11 +80,11 @@ class Manager(ABC):
 
     @abstractmethod
     def redefined(self) -> str:
-        """To run once a definition was written or removed."""
+        """The script to run after a definition was written or removed."""
 
     @abstractmethod
     def start(self, *names: str) -> str:
-        """Starts those that don't run."""
+        """A script that starts those of the services that don't run."""
 
     @abstractmethod
     def restart(self, name: str) -> str: ...
@@ -94,27 +94,31 @@ class Manager(ABC):
 
     @abstractmethod
     def stop(self, name: str) -> str:
-        """Stops it, past a reboot too."""
+        """A script that stops the service, and keeps it from starting at boot."""
 
     @abstractmethod
     def log(self, name: str, count: int) -> str: ...
 
     @abstractmethod
     def status(self, name: str) -> str:
-        """Prints lines like those of `systemctl show`."""
+        """A script that prints the service's status, in lines like those of `systemctl show`."""
 
     def probe(self, name: str) -> str:
-        """Its status, and then what it started with."""
+        """A script that prints the service's status, and then the version and digests that it started with."""
         return f"{self.status(name)}\n{show(quoted(self.host, started_path(name)))}"
 
     def state(self, said: str) -> ServiceState:
-        """What it started with comes from a file, which may be damaged. The manager's own lines come first, and win."""
+        """Parses the output of `probe`.
+
+        What the service started with comes from a file, which may be damaged, so the manager's own lines come first,
+        and win.
+        """
         rows = said.splitlines()
         digests = {row[66:].removeprefix(self.host.root or ""): row[:64] for row in rows if row[64:67] == "  /"}
         status = dict(row.partition("=")[::2] for row in reversed(rows) if row[64:67] != "  /")
         running = status.get("ActiveState") in ("active", "reloading")
         pid, version = status.get("MainPID", ""), status.get("Version")
-        # The digests follow the version, so with one of them that line is whole.
+        # The digests follow the version, so if there is a digest, the version's line was not cut short.
         known = running and bool(digests) and version is not None and _VERSION.fullmatch(version)
         return ServiceState(
             pid=(int(pid) or None) if running and pid.isdecimal() else None,
@@ -125,7 +129,10 @@ class Manager(ABC):
         )
 
     def _record(self, service: Service) -> str:
-        """Notes what the service is about to read. It runs at every start, whoever causes it."""
+        """A script that notes the version, and the digests of the files that the service is about to read.
+
+        It runs at every start, whoever causes it.
+        """
         at = self.host
         files = quoted(at, self.definition_path(service.name), *service.watches)
         record = quoted(at, started_path(service.name))

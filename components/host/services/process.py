@@ -75,7 +75,10 @@ class Processes(Manager):
         return f"tail -n {count} {self._log(name)} 2>/dev/null || :"
 
     def status(self, name: str) -> str:
-        """One that has lost its pid file counts as not enabled, so that `start` is run, which writes it anew."""
+        """A script that prints the process's status.
+
+        A process that has lost its pid file counts as not enabled, so that `start` is run, which writes the file anew.
+        """
         running = 'echo ActiveState=active; echo "MainPID=$pid"'
         return lines(
             self._functions(name), f"if alive; then {running}; elif stray; then {running}; echo UnitFileState=lost; fi"
@@ -90,7 +93,7 @@ class Processes(Manager):
         )
 
     def _alone(self, name: str, script: str) -> str:
-        """A killed run's command may still be at work on this service."""
+        """Wraps a script in a lock on the service, since a killed run's command may still be at work on it."""
         folder = quoted(self.host, f"{STARTED}/{name}")
         return lines(
             self._functions(name),

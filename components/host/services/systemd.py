@@ -8,13 +8,14 @@ from ..files import NOTICE, File
 from ..host import lines
 from .model import STARTED, Container, Manager, Service
 
-# Its events would otherwise be the last lines of every service's journal.
+# podman's events go to a file, or they would be the last lines of every service's journal.
 _PODMAN = "/usr/bin/podman --events-backend=file"
-# For a binary that is linked dynamically, and for name resolution and TLS to the outside.
+# What a container mounts from its host: for dynamic linking, and for name resolution and TLS to the outside.
 _FROM_THE_HOST = (
     "/lib /lib64 /usr/lib /usr/lib64 /etc/ssl/certs /etc/pki/ca-trust /etc/pki/tls/certs /usr/share/ca-certificates"
 )
-# systemd shows a unit's settings to every user, but skips a section named so. A proxy's URL may hold a password.
+# The unit's section for environment variables, since a proxy's URL may hold a password. systemd shows a unit's settings
+# to every user, but skips a section whose name begins with X-.
 _PRIVATE = "X-Environment"
 # What systemd says around every exit, which would crowd out the program's own last words.
 _ROUTINE = r"^(Start|Stopp)(ing|ed) [^ ]+\.service|\.service: (Scheduled restart|Consumed|Failed with result)"
@@ -51,7 +52,7 @@ class Systemd(Manager):
             "Wants=network-online.target",
             " ".join(["After=network-online.target", *(f"{name}.service" for name in service.after)]),
             [f"RequiresMountsFor={service.data}"] if service.data else [],
-            # However long its peers stay away, it keeps trying.
+            # Keep restarting the service, however long its peers stay away.
             "StartLimitIntervalSec=0",
             "\n[Service]",
             # Not `notify`: etcd reports only once it has a quorum, so the first of three would hang.
@@ -77,7 +78,10 @@ class Systemd(Manager):
         return File(self.definition_path(service.name), text.encode(), 0o600)
 
     def _environment(self, service: Service) -> list[str]:
-        """The variables stay in the unit's file, so that they are compared and rolled back with it."""
+        """The unit's lines that load its environment variables from its own private section.
+
+        The variables stay in the unit's file, so that they are compared and rolled back with it.
+        """
         unit, file = self.definition_path(service.name), f"{STARTED}/{service.name}.env"
         extract = f"mkdir -p {STARTED}; umask 077; sed '1,/^.{_PRIVATE}.$/d' {unit} >{file}"
         return [f"EnvironmentFile=-{file}", f"ExecStartPre=+/bin/sh -ec {word(extract)}"] if service.environment else []
@@ -94,11 +98,15 @@ class Systemd(Manager):
         return unit
 
     def _contained(self, service: Service, container: Container) -> list[str]:
-        """A script starts podman, since it refuses to mount a path that a host lacks."""
+        """The unit's lines that run the service in podman.
+
+        A script starts podman, and leaves out the system folders that the host lacks, since podman refuses to mount
+        those.
+        """
         remove = f"-{_PODMAN} rm --force --ignore --time 10 {service.name}"
         options = [
             *("--rm", "--replace", f"--name={service.name}", "--network=host"),
-            # In the unit's own cgroup. In a scope of its own, a shutdown would stop it out of order.
+            # Run in the unit's own cgroup. In a scope of its own, a shutdown would stop the container out of order.
             "--cgroups=split",
             *("--log-driver=none", "--cap-drop=all", "--security-opt=no-new-privileges", "--read-only"),
             # The host's files keep their own labels, which no container type may read.
@@ -123,7 +131,10 @@ class Systemd(Manager):
         return "systemctl daemon-reload"
 
     def start(self, *names: str) -> str:
-        """With two calls for any number, since each is slow on a busy host."""
+        """A script that enables the services, and starts those that don't run.
+
+        Each call to systemctl covers them all, since calls are slow on a busy host.
+        """
         units = " ".join(map(_unit, names))
         return lines(
             self._enable(*names),
@@ -135,7 +146,7 @@ class Systemd(Manager):
         )
 
     def restart(self, name: str) -> str:
-        """Whether it came up is for the caller to see, who then has the journal to show."""
+        """A script that restarts the service, and ignores a failure: the caller checks, and can show the journal."""
         return lines(self._enable(name), f"systemctl restart {_unit(name)} || :")
 
     def reload(self, service: Service) -> str:

@@ -22,10 +22,10 @@ class Dialer:
         self._bastions: dict[Hop, Line] = {}
 
     async def dial(self, hop: Hop) -> Link:
-        """Tries again after a reset, until the pauses add up to half the connect timeout."""
+        """Connects to a hop. It retries after a reset, until the pauses add up to half the connect timeout."""
         pause, waited = _FIRST_PAUSE, 0.0
         while True:
-            # Outside the retry: the bastion has had its own.
+            # Outside the `try`, since the connection to the bastion has had its own retries.
             via = await self._bastions.setdefault(hop.via, Line(self, hop.via)).link() if hop.via else None
             try:
                 return await self._attempt(hop, via)
@@ -62,7 +62,7 @@ class Line:
             self._dialing = asyncio.create_task(self._dial())
         dialing = self._dialing
         dialing.add_done_callback(lambda task: task.cancelled() or task.exception())  # all callers may have left
-        await asyncio.wait([dialing])  # a caller that is cancelled leaves it running for the others
+        await asyncio.wait([dialing])  # a cancelled caller leaves the attempt running for the others
         if dialing.cancelled():
             raise Unreachable(f"the SSH connection to {self._hop} was closed.")
         return dialing.result()

@@ -54,7 +54,7 @@ class Hop:
 
 
 class Resolver:
-    """Reads the configuration once for each login, however many hosts have it as their bastion."""
+    """Resolves logins to hops. It reads the configuration once for each login, even a bastion of many hosts."""
 
     def __init__(self) -> None:
         self._ssh = openssh.find()
@@ -115,7 +115,7 @@ class Resolver:
         if destination not in self._reads:
             self._reads[destination] = asyncio.create_task(self._read(destination))
         read = self._reads[destination]
-        await asyncio.wait([read])  # a caller that is cancelled leaves it running for the others
+        await asyncio.wait([read])  # a cancelled caller leaves the read running for the others
         if read.cancelled():
             raise Unreachable(f"the SSH connection to {destination.name} was closed.")
         return read.result()

@@ -60,7 +60,7 @@ async def offer(hop: Hop, timeout: float) -> AsyncIterator[Offer]:
 
 
 def _choose(result: Offer, wanted: Identities, held: Sequence[SSHKeyPair]) -> None:
-    """Named keys go first, since sshd hangs up after a few wrong ones and an agent may hold many."""
+    """Adds the keys to offer. Named keys go first: sshd hangs up after a few wrong ones, and an agent may hold many."""
     named = [wanted.key, *wanted.files] if wanted.key else wanted.files
     defaults = [Path("~/.ssh", name).expanduser() for name in _DEFAULT_FILES]
     if not named and not wanted.only_files:
@@ -85,7 +85,7 @@ def _load(path: Path, held: Sequence[SSHKeyPair], certificate_files: Sequence[Pa
     if in_agent := [key for key in held if key.public_data == public]:
         return asyncssh.load_keypairs(in_agent, certlist=certificates)
     try:
-        # The check takes up to a second per key, and guards against keys from strangers.
+        # Skip the RSA check: it takes up to a second per key, and only guards against keys from strangers.
         private = asyncssh.read_private_key(path, unsafe_skip_rsa_key_validation=True)
     except OSError as error:
         raise _Unusable(f"can't read the key {path}: {error.strerror}.") from None

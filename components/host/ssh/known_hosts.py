@@ -23,7 +23,7 @@ class Trust:
     recorded_in: tuple[Path, ...]
 
     def algorithms(self) -> list[str]:
-        """Known key types first, so that a host with several keys presents the one we can check."""
+        """The host key algorithms to accept, known types first, so that the host presents a key that we can check."""
         certified = get_default_certificate_algs() if self.authorities else []
         known = {algorithm for key in self.keys for algorithm in key.sig_algorithms}
         plain = sorted(get_default_public_key_algs(), key=lambda name: (name not in known, name != b"ssh-ed25519"))

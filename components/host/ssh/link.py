@@ -52,7 +52,7 @@ class Link(asyncssh.SSHClient):
                 except asyncssh.HostKeyNotVerifiable as error:
                     if self._untrusted_key or not trust.authorities or "is revoked" in error.reason:
                         raise
-                    # Its certificate is no good. Like OpenSSH, judge the plain key instead.
+                    # The host's certificate was rejected. Like OpenSSH, check its plain key instead.
                     await self._handshake(replace(trust, authorities=()), offer, connect_timeout, silence)
             except (OSError, UnicodeError, asyncssh.Error) as error:
                 raise self._explain(error, trust, offer) from None
@@ -109,7 +109,7 @@ class Link(asyncssh.SSHClient):
                 return Reset(f"{hop.path} drops the connection before the login. Check that sshd runs, and its log.")
         return Unreachable(f"can't connect to {hop.path}: {describe(error)}.")
 
-    # What asyncssh tells us.
+    # Callbacks from asyncssh.
 
     def connection_made(self, conn: asyncssh.SSHClientConnection) -> None:
         self.connection = conn

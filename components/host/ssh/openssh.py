@@ -57,7 +57,7 @@ def _arguments(destination: Destination, config: Path | None) -> list[str]:
 
 @contextmanager
 def _config_file(named: str | None) -> Iterator[Path | None]:
-    """The file for `-F`, if one is needed. To Slipway `~` is $HOME, whereas ssh goes by /etc/passwd."""
+    """Yields the file for `-F`, if one is needed. To Slipway `~` is $HOME, whereas ssh goes by /etc/passwd."""
     if named:
         yield Path(named).expanduser().absolute()
     elif Path.home() == _account_home():
@@ -70,7 +70,7 @@ def _config_file(named: str | None) -> Iterator[Path | None]:
 
 
 async def _run(command: list[str], name: str) -> str:
-    # A file, since a daemon that `Match exec` starts would hold a pipe open.
+    # stderr goes to a file, since a daemon that `Match exec` starts would hold a pipe open.
     with tempfile.TemporaryFile() as stderr, command_log.Entry("this machine", f"ssh -G {name}") as entry:
         # In a session of its own, nothing can ask a question on the terminal.
         process = await asyncio.create_subprocess_exec(

@@ -27,7 +27,7 @@ class Destination:
     user: str | None
     port: int | None
     is_bastion: bool
-    # Its bastions are already known, so ProxyJump and ProxyCommand do not apply.
+    # True if the bastions are already known, so that ProxyJump and ProxyCommand do not apply.
     has_route: bool
 
     def __post_init__(self) -> None:
@@ -80,7 +80,7 @@ class Tokens:
         return _TOKEN.sub(self._value, value)
 
     def command(self, value: str) -> str:
-        """A command for a shell, which is left to expand its variables."""
+        """Expands the tokens in a shell command. Its variables are left for the shell."""
         return _TOKEN.sub(self._word, value)
 
     def path(self, value: str) -> Path:

@@ -25,7 +25,7 @@ class SshPool:
         self._transports: dict[tuple[str, Ssh], Transport] = {}
 
     def transport(self, address: str, login: Ssh) -> Transport:
-        """Never fails: a fault in the SSH configuration is raised on first use."""
+        """The transport for a host. This never fails: a fault in the SSH configuration is raised on first use."""
         transport = _SshTransport(self._resolver, self._dialer, address, login)
         return self._transports.setdefault((address, login), transport)
 

@@ -29,13 +29,14 @@ class SshProcess(asyncssh.SSHClientSession[bytes]):
         self.link = link
         self.stdout = _Output(self)
         self.stderr = _Output(self)
-        self.released: asyncio.Future[None] = asyncio.get_running_loop().create_future()  # it ended, or was let go
+        # done once it ends or is closed
+        self.released: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         self._changed = asyncio.Event()
         self._opened = self._input_full = self._output_ended = self._ended = False
         self._status: int | None = None
 
     async def start(self, command: str) -> bool:
-        """False if sshd has no session to spare."""
+        """Starts the command. Returns False if sshd has no session to spare."""
         session = self.link.connection.create_session(lambda: self, command, encoding=None, request_pty=False)
         self._starting = asyncio.create_task(session)
         self._starting.add_done_callback(lambda task: task.cancelled() or task.exception())
@@ -104,7 +105,7 @@ class SshProcess(asyncssh.SSHClientSession[bytes]):
             await self._changed.wait()
             self._check()
 
-    # What asyncssh tells us.
+    # Callbacks from asyncssh.
 
     def connection_made(self, chan: asyncssh.SSHClientChannel[bytes]) -> None:
         self._channel = chan

@@ -11,7 +11,10 @@ _PAUSE = 0.25
 
 
 class Sessions:
-    """Commands wait their turn on `line`. If it has room for only one, which may be a lock, `spare` is used too."""
+    """The SSH sessions of one host.
+
+    Commands wait their turn on `line`. If it has room for only one, which may be a lock, `spare` is used too.
+    """
 
     def __init__(self, line: Line, spare: Line) -> None:
         self._lines = [line]

@@ -33,7 +33,7 @@ class Tunnels:
             return self._routes[target]
 
     async def _forwards(self, link: Link, target: Address) -> bool:
-        """A closed or silent port counts as forwarded: sshd tried."""
+        """Whether sshd forwards connections to the target. A closed or silent port counts, since sshd tried."""
         try:
             _, writer = await asyncio.wait_for(link.connection.open_connection(*target), self._timeout)
             writer.close()
@@ -56,7 +56,10 @@ class Tunnels:
         return target
 
     async def _listen(self, target: Address) -> Address:
-        """The listener is ours, not the connection's, so it outlives a reconnect."""
+        """Opens a local port that tunnels to the target.
+
+        It is not tied to the connection, so it outlives a reconnect.
+        """
         listener = await asyncio.start_server(partial(self._accept, target), "127.0.0.1", 0)
         self._listeners.append(listener)
         return "127.0.0.1", listener.sockets[0].getsockname()[1]
@@ -68,7 +71,7 @@ class Tunnels:
         carrier.add_done_callback(lambda _: writer.close())
 
     async def _carry(self, target: Address, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        """Any failure just ends the caller's connection, as it would without a tunnel."""
+        """Carries one connection through the tunnel. Any failure just ends it, as it would without a tunnel."""
         with suppress(SlipwayError, OSError, asyncssh.Error):
             link = await self._line.link()
             far_reader, far_writer = await link.connection.open_connection(*target)

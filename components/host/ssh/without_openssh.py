@@ -11,7 +11,7 @@ from .options import SYSTEM_CONFIG, USER_CONFIG, USER_KNOWN_HOSTS, Destination, 
 
 
 def read(destination: Destination) -> Options:
-    """Blocks for as long as a `Match exec` runs."""
+    """Reads the options for one login. It blocks for as long as a `Match exec` runs."""
     try:
         values = _load(destination)
     except RecursionError:
@@ -23,7 +23,7 @@ def read(destination: Destination) -> Options:
     user = values.get("User") or getpass.getuser()
     alias = values.get("HostKeyAlias") or ""
     tokens = Tokens(destination.name, host, port, user, alias)
-    # Whichever came first applies.
+    # Whichever of the two options came first applies.
     proxy = next((name for name in values if name in ("ProxyJump", "ProxyCommand")), None)
     return Options(
         host=host,

@@ -71,7 +71,7 @@ def _listed(entry: dict[str, Any]) -> _Listed:
 
 
 def digests(file: Path) -> dict[str, str]:
-    """Of its images, by the names that they have in it."""
+    """The digests of an archive's images, by the names that they have in it."""
     with readable("the file"), tarfile.open(file) as archive:
         return {image.label: image.digest for image in _Layout(archive).images()}
 

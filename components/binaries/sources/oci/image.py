@@ -18,7 +18,7 @@ USUAL_FOLDERS = ("/usr/local/bin", "/usr/bin", "/bin", "/")
 
 
 class Store(Protocol):
-    """Gives content by digest, and only after checking it against that digest."""
+    """A store of blobs. It gives content by digest, and only after checking it against that digest."""
 
     def manifest(self, digest: str) -> bytes: ...
 

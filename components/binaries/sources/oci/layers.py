@@ -83,7 +83,7 @@ class Layers:
             return self._resolve(start + _parts(entry.linkname) + path[len(step) :], top)
         if step != path:
             return path, None
-        if entry.islnk():  # it keeps the content that its target had then, whatever later layers did
+        if entry.islnk():  # a hard link keeps the content that its target had then, whatever later layers did
             return path, self._resolve(_parts(inside(entry.linkname)), level)[1]
         return path, self._layers[level].contents.get(path)
 

@@ -19,7 +19,7 @@ HELPER_SECONDS = 60
 
 
 class HelperFailed(SlipwayError):
-    """Matters only if the registry turns out to want a login."""
+    """A credential helper failed, which matters only if the registry turns out to want a login."""
 
 
 @dataclass(frozen=True)
