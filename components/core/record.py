@@ -66,7 +66,7 @@ class Record(Document):
     owner: str
     serial: int = 0
     former_owners: tuple[str, ...] = ()
-    # The name of the owning stack, for as long as its file has the `adopt` line.
+    # The name of the last stack that was applied with an `adopt` line.
     adopting_stack: str | None = None
     # Every host that may have something of ours, with every role that it may still have.
     roster: tuple[RecordedHost, ...] = ()

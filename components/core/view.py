@@ -134,7 +134,7 @@ class View:
         return record.but(
             owner=owner,
             former_owners=tuple(sorted({*record.former_owners, record.owner} - {owner})),
-            adopting_stack=self.stack if self.settings.adopt else None,
+            adopting_stack=self.stack if self.settings.adopt else record.adopting_stack,
             roster=self._roster(record),
             size={role: len(self.settings.with_role(role)) for role in COUNTED},
             endpoints=(endpoint, *(other for other in record.endpoints if other != endpoint)),

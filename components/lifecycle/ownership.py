@@ -107,8 +107,8 @@ def _adoption(view: View) -> Iterator[str]:
     first = view.stored.adopting_stack if view.stored else None
     if first not in (None, view.stack, os.environ.get(ADOPT_FROM)) and taken_over(view):
         yield (
-            f"slipway:adopt: the stack {first} owns cluster {view.cluster}, and its file has this very line, so this "
-            "file may be a copy. For a new cluster, remove the line and list other hosts. "
+            f"slipway:adopt: the stack {first} owns cluster {view.cluster}, and adopted it with this very line, so "
+            "this file may be a copy of that stack's. For a new cluster, remove the line and list other hosts. "
             f"To take the cluster away from {first}, set {ADOPT_FROM}={first}"
         )
     for host in view.leads:
