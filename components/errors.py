@@ -6,7 +6,7 @@ NOTHING_CHANGED = "Nothing was changed."
 
 
 class SlipwayError(Exception):
-    """Says which setting or host, what was found, and what to do."""
+    """An error for the operator. Its text says which setting or host, what was found, and what to do."""
 
 
 class Refusal(SlipwayError):

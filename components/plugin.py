@@ -46,11 +46,11 @@ def main() -> None:
         sys.exit("This is a Pulumi plugin, which the engine starts. See: slipway --help")
     # Children only ever exec, so gRPC need not prepare for them, nor say that it did.
     os.environ |= {"GRPC_ENABLE_FORK_SUPPORT": "0", "GRPC_VERBOSITY": "NONE"}
-    # To look for pydantic's plugins is to read every installed package's metadata.
+    # Looking for pydantic's plugins would read every installed package's metadata.
     os.environ["PYDANTIC_DISABLE_PLUGINS"] = "1"
     # A kubelet's common name, system:node:NAME, may pass the 64 characters that cryptography expects.
     warnings.filterwarnings("ignore", "Attribute's length must be")
-    # Imports make many objects and no garbage.
+    # Collect garbage less often: imports make many objects and no garbage.
     gc.set_threshold(50_000)
     from .lifecycle.handler import Handler
     from .provider.serve import serve

@@ -36,7 +36,7 @@ def run_stack() -> None:
     """Declares the cluster that the stack's `slipway:` settings describe, and exports its outputs."""
     threading.Thread(target=_end_with_the_engine, daemon=True).start()
     _start_the_provider()
-    # Imports make many objects and no garbage.
+    # Collect garbage less often: imports make many objects and no garbage.
     gc.set_threshold(50_000)
     from pydantic.alias_generators import to_snake
 
@@ -47,21 +47,21 @@ def run_stack() -> None:
         settings = stack_settings(get_config_env(), get_config_secret_keys_env(), pulumi.get_stack(), Path.cwd())
     except SlipwayError as error:
         raise pulumi.RunError(str(error)) from None
-    # Resolved here, a stack file is held to its own spelling, as `slipway check` holds it.
+    # The settings are resolved above, so that a stack file must use its own spelling of keys, as in `slipway check`.
     cluster = Cluster("cluster", cast("ClusterArgs", settings))
     for name in _EXPORTS:
         pulumi.export(name, getattr(cluster, to_snake(name)))
 
 
 def _start_the_provider() -> None:
-    """The engine starts it on first use. Asked now, it loads while this program does."""
+    """Has the engine start the provider now, so that it loads while this program does, and not on first use."""
     monitor: Any = get_monitor()
     request = ResourceInvokeRequest(tok="slipway:index:start")
     threading.Thread(target=lambda: monitor.Invoke.future(request).exception(), daemon=True).start()
 
 
 def _end_with_the_engine() -> None:
-    """After a SIGKILL of the engine, the SDK would wait for it for ever."""
+    """Exits once the engine is gone. After a SIGKILL of the engine, the SDK would wait for it for ever."""
     host, _, port = _monitor().rpartition(":")
     while port:
         time.sleep(1)
@@ -73,6 +73,6 @@ def _end_with_the_engine() -> None:
 
 
 def _monitor() -> str:
-    """The SDK takes the engine's address off `sys.argv`."""
+    """The engine's address, from the original command line: the SDK takes it off `sys.argv`."""
     arguments = sys.orig_argv
     return arguments[arguments.index("--monitor") + 1] if "--monitor" in arguments else ""

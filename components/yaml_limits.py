@@ -14,12 +14,15 @@ _CHARACTERS = 256
 class _Node:
     anchor: str | None
     size: int = 1
-    # How many levels lie under it.
+    # How many levels lie under this node.
     height: int = 0
 
 
 def check_limits(data: bytes) -> None:
-    """Raises a ValueError that names the line, or a YAMLError. It builds no value, and does not recurse."""
+    """Checks a YAML file against the limits, without building a value or recursing.
+
+    Raises a ValueError that names the line, or a YAMLError.
+    """
     anchors: dict[str | None, _Node] = {}
     parents: list[_Node] = []
     total = 0
@@ -48,7 +51,7 @@ def check_limits(data: bytes) -> None:
 def _node(event: yaml.NodeEvent, anchors: dict[str | None, _Node]) -> _Node:
     if not isinstance(event, yaml.AliasEvent):
         length = len(event.value) if isinstance(event, yaml.ScalarEvent) else 0
-        # An alias of it from inside would expand for ever.
+        # Forget the anchor until the node ends: an alias of it from inside would expand for ever.
         anchors.pop(event.anchor, None)
         return _Node(event.anchor, 1 + length // _CHARACTERS)
     if event.anchor not in anchors:

@@ -62,7 +62,10 @@ async def write(stack: Stack, site: Site, file: IO[bytes]) -> None:
 
 
 def _encrypted(stack: Stack) -> set[str]:
-    """A program of one's own does not say which of its flags are secret, so all are taken to be."""
+    """The values that the bundle must mask as secrets.
+
+    A program of one's own does not say which of its flags are secret, so all are taken to be.
+    """
     every_flag = set(texts(stack.settings.flags.model_dump()))
     if stack.errors:
         # The settings are those last applied, and the stack file can't say which of them were secret.

@@ -10,7 +10,7 @@ import typer
 
 def check(file: Annotated[Path, typer.Argument(help="A stack file, such as stacks/Pulumi.local.yaml.")]) -> None:
     """Validate a stack file, touching no host, and print the resolved settings as JSON, secrets masked."""
-    from ..config import masking, stackfile  # Other commands should not wait for these.
+    from ..config import masking, stackfile  # Imported late, so that other commands start quickly.
 
     reading = stackfile.inspect(file)
     for warning in reading.warnings:

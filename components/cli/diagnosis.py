@@ -1,4 +1,4 @@
-"""From what was seen to the report, with what to do about anything wrong. Pure."""
+"""Turns what was observed into the status report, with what to do about anything wrong. Pure."""
 
 from collections.abc import Iterator, Mapping
 from datetime import datetime
@@ -18,13 +18,13 @@ from . import report
 from .examination import Seen
 from .report import Report
 
-# etcd itself turns writes away at 5,000.
+# A member is reported once it lags by this many entries. etcd itself turns writes away at 5,000.
 _FAR_BEHIND = 1000
 _LITTLE_ROOM = 0.1
 
 
 def diagnose(stack: str, pending: int, seen: Seen) -> Report:
-    """`pending` is the number of operations that the state has as begun."""
+    """Builds the status report. `pending` is the number of pending operations in Pulumi's state."""
     view = seen.view
     hosts = {host: _host(seen, host) for host in every_host(view)}
     problems = [
@@ -53,7 +53,7 @@ def diagnose(stack: str, pending: int, seen: Seen) -> Report:
 
 
 def every_host(view: View) -> list[HostSettings]:
-    """The listed ones, and then those that have yet to be removed."""
+    """The listed hosts, and then those that have yet to be removed."""
     roster = view.stored.roster if view.stored else ()
     return [*view.settings.hosts, *(host for host in roster if host.address not in view.listed)]
 
@@ -100,7 +100,7 @@ def _host(seen: Seen, host: HostSettings) -> report.Host:
 
 
 def services_of(view: View, host: HostSettings) -> list[str]:
-    """In the order in which they start."""
+    """The services that a host should run, in the order in which they start."""
     unused = () if view.settings.balancer.virtual_ip else (layout.KEEPALIVED,)
     names = [name for name in reversed(layout.services_of(host)) if name not in (*unused, paths.KUBELET)]
     proxy = [paths.PROXY] if view.settings.network.kube_proxy else []

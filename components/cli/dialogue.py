@@ -12,7 +12,7 @@ from .stack import Stack
 
 
 class Terminal:
-    """Speaks on standard error, since standard output is for a command's result."""
+    """Prints progress and warnings on standard error, since standard output is for a command's result."""
 
     def __init__(self) -> None:
         self._said: set[str] = set()
@@ -27,7 +27,10 @@ class Terminal:
 
 
 async def confirm(stack: Stack, endpoint: str, action: str, yes: bool) -> None:
-    """`action` completes "This will". A selected stack may not be the one in mind, so --yes alone does not count."""
+    """Asks the operator to confirm a change. `action` completes "This will".
+
+    --yes counts only with --stack, since the selected stack may not be the one in mind.
+    """
     say(f"Stack {stack.name}, endpoint {endpoint}: this will {action}.")
     if yes and stack.named:
         return
@@ -40,7 +43,7 @@ async def confirm(stack: Stack, endpoint: str, action: str, yes: bool) -> None:
 
 
 async def _answer() -> bytes:
-    """In a thread that nobody waits for, so that connections stay alive and Ctrl-C works."""
+    """Reads the operator's answer in a daemon thread, so that connections stay alive and Ctrl-C works."""
     answer: Future[bytes] = Future()
     answer.set_running_or_notify_cancel()
 

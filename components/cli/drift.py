@@ -58,7 +58,7 @@ async def preview(stack: Stack, site: Site) -> Preview:
 
 
 async def _in_state(node: graph.Node, resource: Resource) -> list[str]:
-    """The changes that touch no host."""
+    """Lists the changes that `up` would make to a resource in Pulumi's state alone."""
     if resource.prior is None:
         return [f"add {node} to the state"]
     changed = [name for name, value in (await resource.outputs()).items() if value != resource.prior.get(name)]

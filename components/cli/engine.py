@@ -52,7 +52,7 @@ class Engine:
         return next(map(str, folder.glob("*.json")), None)
 
     def show(self, *arguments: str) -> int:
-        """Runs it in the foreground."""
+        """Runs a Pulumi command in the foreground, and returns its exit status."""
         with leaving_ctrl_c_to_pulumi():
             return self._run(list(arguments)).returncode
 

@@ -25,12 +25,12 @@ _INVALID = "The stack file has errors, so pulumi up would refuse. The rest of th
 @dataclass
 class Seen:
     view: View
-    # Whether there is a cluster with its keys to look at; if not, only its hosts were.
+    # Whether there is a cluster with its keys to look at. If not, only the hosts were surveyed.
     whole: bool = False
     cluster: Cluster = field(default_factory=Cluster)
-    # By address, with what only a worker has.
+    # The workers' facts by address, including what only a worker has.
     workers: dict[str, Facts] = field(default_factory=dict)
-    # By address and service, why one that may be running is not ready.
+    # Why a service that may be running is not ready, by address and service.
     unready: dict[tuple[str, str], str | None] = field(default_factory=dict)
     endpoint: str | None = None
     drift: list[str] = field(default_factory=list)
@@ -40,7 +40,7 @@ class Seen:
     run: str | None = None
     # By name, when each certificate expires.
     expiries: dict[str, datetime] = field(default_factory=dict)
-    # What is about to lapse, or has.
+    # The problems with certificates that no run renews, and with overdue backups.
     lapses: list[str] = field(default_factory=list)
     # The file by which Pulumi has locked the stack.
     stack_lock: str | None = None
@@ -70,7 +70,7 @@ async def examine(stack: Stack, site: Site) -> Seen:
 
 
 async def holder(site: Site, view: View) -> str | None:
-    """The run that is changing the cluster. Its name alone may be left by a power cut, so the lock is tried too."""
+    """The run that is changing the cluster, if any. The lock is tested too: a power cut may leave its holder's name."""
 
     async def ask(host: HostSettings) -> str:
         state, name = quoted(host, layout.STATE), quoted(host, HOLDER)

@@ -23,14 +23,14 @@ _NEXT = re.compile(r"(?m)^ *(?:Next elapse|\(in UTC\)): \w+ (\S+ \S+) UTC$")
 
 
 def expiries(view: View, state: State) -> dict[str, datetime]:
-    """Of every certificate, by name: those of the hosts, those that the operator supplies, and those in the outputs."""
+    """When every certificate expires, by name: the hosts', those that the operator supplies, and the outputs'."""
     issued = (state.outputs(graph.Node(graph.CREDENTIALS)) or {}).get("expiries") or {}
     in_outputs = {name: datetime.fromisoformat(end) for name, end in issued.items()}
     return placement.expiries(view) | _supplied(view) | in_outputs
 
 
 def _supplied(view: View) -> dict[str, datetime]:
-    """The certificates that no run renews. Each lasts only as long as its whole chain."""
+    """When the certificates that no run renews expire. Each lasts only as long as its whole chain."""
     chains = {authority.name: Trust.of(view, authority).signer.chain for authority in catalogue.AUTHORITIES}
     chains |= {f"named/{named.names[0]}": named.cert for named in view.settings.certificates.named}
     return {name: min(map(x509.expiry, x509.certificates(chain))) for name, chain in chains.items()}
@@ -53,15 +53,15 @@ def of_certificates(view: View) -> Iterator[str]:
 
 
 async def of_backups(site: Site, view: View) -> list[str]:
-    """A problem if the schedule has let its time go by with no backup on any master."""
+    """Reports a scheduled backup that is overdue on every master."""
     expression, masters = view.settings.backup.schedule, view.visible(view.settings.with_role("master"))
     hosts = [host for host in masters if view.facts(host).has(schedule.JOB)]
     if expression is None or not hosts:
         return []
     made = (when for host in masters for when in schedule.of_cluster(view.cluster, view.facts(host)).values())
-    # One from a clock that ran ahead would hide every later gap.
+    # Ignore backups from the future: one from a clock that ran ahead would hide every later gap.
     last = max((when for when in made if when < view.now + timedelta(hours=1)), default=None)
-    # A timer has until its first run. Where there is none, only a backup shows that something runs the job.
+    # A new timer is not overdue before its first run. With no timer, only a backup shows that something runs the job.
     timers = {host: when for host in hosts if (when := _timer_written(view, host))}
     since = max(filter(None, (last, min(timers.values(), default=None))), default=None)
     host = next(iter(timers), hosts[0])
@@ -84,7 +84,7 @@ async def of_backups(site: Site, view: View) -> list[str]:
 
 
 def is_overdue(since: datetime, due: datetime, now: datetime) -> bool:
-    """A backup gets a tenth of the wait to be written, but at least a minute and at most an hour."""
+    """Whether a backup is late. It gets a tenth of the interval to be written, from a minute to an hour."""
     return now > due + min(max((due - since) / 10, timedelta(minutes=1)), timedelta(hours=1))
 
 
@@ -95,7 +95,10 @@ def _timer_written(view: View, host: HostSettings) -> datetime | None:
 
 
 async def _next_run(site: Site, host: HostSettings, expression: str, since: datetime) -> datetime | None:
-    """None if there is none. Only systemd can read an expression in full, and in the host's own time zone."""
+    """When the schedule next comes after `since`, or None if it never does.
+
+    Only systemd can read an expression in full, and in the host's own time zone.
+    """
     if expression in _HOURS:
         return since + timedelta(hours=_HOURS[expression])
     command = f"LC_ALL=C systemd-analyze calendar --base-time=@{since.timestamp():.0f} -- {shlex.quote(expression)}"

@@ -7,7 +7,7 @@ _UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 
 
 def duration(text: str) -> timedelta:
-    """Zero for text that is none."""
+    """Parses a length of time such as 30m or 7d. Returns zero for any other text."""
     if not re.fullmatch(r"(\d{1,5}[smhd]){1,4}", text, re.ASCII):
         return timedelta()
     return timedelta(seconds=sum(int(count) * _UNITS[unit] for count, unit in re.findall(r"(\d+)(\w)", text)))

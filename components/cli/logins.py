@@ -11,7 +11,10 @@ _NAMING = ("name", "address", "roles", "connection", "root")
 
 
 def with_logins(applied: Settings, raw: Mapping[str, object], base: Path) -> Settings:
-    """A login that has errors stays as it was applied, and so does that of a host that is no longer listed."""
+    """The applied settings, with the logins that the stack file has now.
+
+    A login that has errors stays as it was applied, and so does that of a host that is no longer listed.
+    """
     entries = {parse_ip(str(entry.get("address")).strip()): entry for entry in _entries(raw)}
     hosts = tuple(_with_login(host, entries.get(host.address), base) for host in applied.hosts)
     shared = _ssh(raw.get("ssh"), base)
@@ -47,7 +50,7 @@ def _with_login(host: HostSettings, entry: Mapping[str, object] | None, base: Pa
 
 
 def _ssh(raw: object, base: Path) -> Ssh | None:
-    """None if it has errors."""
+    """Validates an `ssh` setting, and resolves its paths. Returns None if it has errors."""
     try:
         ssh = Ssh.model_validate(raw or {})
         paths = {"key": ssh.key, "known_hosts": ssh.known_hosts, "config": ssh.config}

@@ -14,7 +14,7 @@ from ..errors import SlipwayError
 
 DISTRIBUTION = "pulumi-slipway"
 TEMPLATE = Path(__file__).with_name("template")
-# Under their real names, Python's and git's tools would act on these two where they lie.
+# These two have other names in the template, where Python's and git's tools would otherwise act on them.
 RENAMED = {"__main__.py.in": "__main__.py", "gitignore.in": ".gitignore"}
 
 
@@ -32,7 +32,7 @@ def new(directory: Annotated[Path, typer.Argument(help="A new or empty folder.")
 
 
 def project_name(directory: Path) -> str:
-    """Named for its folder, since two projects of one name would share their stacks in a common backend."""
+    """The project's name, taken from its folder: two projects of one name would share stacks in a common backend."""
     return re.sub(r"[^A-Za-z0-9_.]+", "-", directory.resolve().name)[:100].strip("-.") or "cluster"
 
 

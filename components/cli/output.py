@@ -11,7 +11,10 @@ from ..errors import Refusal, SlipwayError
 
 
 def check_writable(path: Path, noun: str, replaces: bytes) -> None:
-    """A file that exists is replaced only if it is empty or begins with `replaces`: a slip must not cost another."""
+    """Refuses a path that can't be written, or that holds some other file, so that a slip costs nothing.
+
+    An existing file may be replaced only if it is empty or begins with `replaces`.
+    """
     try:
         if path.exists() and not path.is_file():
             raise Refusal([f"{path}: is not a plain file. Name the file to write."])

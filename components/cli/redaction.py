@@ -15,7 +15,7 @@ from ..core.keyring import Keyring
 _SHORTEST = 5
 _SHAPES = (
     re.compile(r"-----BEGIN [A-Z ]*PRIVATE KEY-----.*?(-----END [A-Z ]*PRIVATE KEY-----|\Z)", re.S),
-    # The tail of a log may begin in the middle of one.
+    # The tail of a log may begin in the middle of a private key.
     re.compile(r"\A[\w+/=\s]*-----END [A-Z ]*PRIVATE KEY-----"),
     # A PEM block in base64, as in a kubeconfig; a JSON web token; a bootstrap token.
     re.compile(r"LS0tLS1CRUdJTi[\w+/=]*|eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*|\b[a-z0-9]{6}\.[a-z0-9]{16}\b"),
@@ -31,7 +31,7 @@ class Redactor:
 
     @classmethod
     def of(cls, settings: Settings, keyring: Keyring, encrypted: Iterable[str]) -> Self:
-        """`encrypted` are the values that the operator gave as secrets."""
+        """A redactor for this cluster's secrets. `encrypted` are the values that the operator gave as secrets."""
         hidden = set(encrypted)
         given = {name: flags.values(value) for _, program in settings.flags for name, value in program.items()}
         names = {name for name, texts in given.items() if hidden & set(texts) or re.fullmatch(_SECRET_FLAG, name)}
@@ -50,7 +50,7 @@ class Redactor:
     def __call__(self, text: str) -> str:
         for shape in _SHAPES:
             text = shape.sub(MASK, text)
-        # To the end of the line, since the value may be quoted in any way.
+        # Mask to the end of the line, since the value may be quoted in any way.
         names = "|".join([_SECRET_FLAG, *map(re.escape, self.flag_names)])
         text = re.sub(rf"(--(?:{names})=).*", lambda found: found[1] + MASK, text)
         for value in sorted(self.values, key=len, reverse=True):
@@ -58,7 +58,7 @@ class Redactor:
         return text
 
     def data(self, value: Any, name: str = "") -> Any:
-        """The same for JSON, before its escapes hide a value."""
+        """Redacts data before it is written as JSON, whose escapes could hide a value from the search."""
         if isinstance(value, Mapping):
             return {key: self.data(inner, key) for key, inner in value.items()}
         if isinstance(value, list | tuple):
@@ -67,7 +67,10 @@ class Redactor:
 
 
 def encrypted_values(config: Mapping[str, Any], stack_file: object) -> set[str]:
-    """Pulumi marks a whole setting as secret, so its secret parts are those that the file lacks in the clear."""
+    """The secret values in a stack's config.
+
+    Pulumi marks a whole setting as secret, so its secret parts are those that the stack file lacks in the clear.
+    """
     secret = (entry.get("objectValue", entry.get("value")) for entry in config.values() if entry.get("secret"))
     return set(texts(list(secret))) - set(texts(stack_file))
 

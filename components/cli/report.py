@@ -20,7 +20,7 @@ class Member(Part):
     # How many entries of the log it has yet to apply.
     lag: int | None = None
     size_bytes: int | None = None
-    # Until the quota or the disk is full, whichever comes first.
+    # The room left until the quota or the disk is full, whichever comes first.
     room_bytes: int | None = None
     alarms: tuple[str, ...] = ()
 
@@ -35,7 +35,7 @@ class Host(Part):
     address: str
     roles: tuple[str, ...]
     reachable: bool
-    # It is then not looked at.
+    # A host in maintenance is not looked at.
     maintenance: bool = False
     services: dict[str, Service] = {}  # noqa: RUF012
     etcd: Member | None = None
@@ -58,10 +58,10 @@ class Report(Part):
     endpoint: Endpoint | None = None
     # What `pulumi up` would do to the cluster as a whole.
     drift: tuple[str, ...] = ()
-    # Of all certificates, those in the outputs included.
+    # The first of all certificates to expire, those in the outputs included.
     nearest_expiry: Expiry | None = None
     # The run that holds the lock.
     run: str | None = None
-    # Each says what to do.
+    # Each problem says what to do.
     problems: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()

@@ -41,7 +41,7 @@ def resume(stack: StackName = None, yes: Yes = False) -> None:
         )
 
     work(opened, "resume", agree)
-    # Some backends fail it when there is nothing to cancel. If it mattered, the next command says so.
+    # Some backends fail this when there is nothing to cancel. If a failure matters, the next command says so.
     opened.engine.attempt("cancel", "--yes")
     if opened.pending:
         _run(opened, "refresh", "--clear-pending-creates", "--suppress-outputs")

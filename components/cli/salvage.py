@@ -22,7 +22,8 @@ from ..config.project import Project
 from ..config.resolving import examine, finish
 from ..errors import Refusal
 
-# They say which cluster is restored, onto which machines and with which programs, so no other value may stand in.
+# These settings say which cluster is restored, onto which machines and with which programs, so no other value may stand
+# in for them.
 NEEDED = ("kubernetes", "etcd", "source", "runtime", "hosts", "ssh", "network", "endpoint", "balancer", "adopt")
 NEEDED_OF_A_HOST = ("name", "address", "roles", "ssh", "connection", "root", "runtime")
 
@@ -32,7 +33,10 @@ Raw = dict[str, Any]
 
 
 def salvage(raw: Mapping[str, object], base: Path, applied: Settings | None) -> tuple[Settings, list[str]]:
-    """The settings, and a warning for each value that gave way. Raises a Refusal with the errors in needed ones."""
+    """Returns the settings, and a warning for each value that was replaced or left out.
+
+    Raises a Refusal if a setting that the restore needs has errors.
+    """
     # A key of Pulumi.yaml that the stack drops is no error here: the cluster runs without it.
     given: Raw = copy.deepcopy(overridden(raw, Project.around(base).shared(Findings()), Findings()))
     before: Raw = json.loads(applied.to_json()) if applied else {}
@@ -52,16 +56,19 @@ def salvage(raw: Mapping[str, object], base: Path, applied: Settings | None) -> 
             return unjudged, [*warnings, *(f"{finding}\n  The cluster was installed so." for finding in findings)]
         # Files go first, since an error in a flag may only follow from one in a file.
         places = [place for place in spare if place[0] == "files"] or list(spare)
-        # The last goes first, so that the others keep their positions.
+        # Work from the last item back, so that the others keep their positions.
         for place in sorted(places, key=lambda place: [str(step).zfill(6) for step in place], reverse=True):
-            with suppress(LookupError, TypeError):  # It went with the list that it was in.
+            with suppress(LookupError, TypeError):  # Its whole list was already replaced.
                 warnings.append(
                     f"{spare[place]}\n  This command can do without: {_give_way(given, before, place, tried)}."
                 )
 
 
 def _if_as_applied(given: Raw, base: Path, applied: Settings) -> Settings | None:
-    """The settings, if the needed ones are those last applied. A rule may be newer than the cluster that breaks it."""
+    """The settings with no rules checked, if the needed ones are those last applied; else None.
+
+    A rule may be newer than the cluster that breaks it.
+    """
     unjudged = draft(Settings, given, "", Findings())
     complete(unjudged, base.absolute())
     if unjudged.findings.errors:
@@ -76,7 +83,7 @@ def _file_paths(given: Raw) -> set[str]:
 
 
 def _dangling(settings: Settings, given: Raw, missing: set[str]) -> Iterator[str]:
-    """A program does not start with a flag that leads to a file that was left out."""
+    """Reports the flags and files that name a file which was left out, since a program would not start with them."""
     for path in sorted(missing):
         for program, flags in settings.flags.model_dump().items():
             for flag, values in flags.items():

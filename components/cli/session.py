@@ -48,7 +48,7 @@ def require_installed(stack: Stack, view: View) -> None:
 
 
 async def take_charge(stack: Stack, site: Site, action: str, yes: bool, majority: bool = True) -> View:
-    """How a change to a running cluster begins: it must be this stack's, the operator agrees, and it is locked."""
+    """Begins a change to a running cluster: checks that it is this stack's, asks the operator, and takes the lock."""
     await confirm(stack, str(_owned(await installed(stack, site)).endpoint), action, yes)
     await site.lock(await site.view(), await voters(site) if majority else None)
     return _owned(await site.view())

@@ -37,7 +37,7 @@ class Stack:
     leads: tuple[HostSettings, ...]
     # As `pulumi config --json` gives it, decrypted.
     config: Mapping[str, Any] = field(repr=False)
-    # The stack file's, with which `pulumi up` would refuse.
+    # The stack file's errors, with which `pulumi up` would refuse.
     errors: tuple[str, ...]
 
     @property
@@ -54,12 +54,12 @@ class Stack:
         return self.state.pending
 
     def command(self, words: str) -> str:
-        """For advice."""
+        """A command line with this stack's --stack added, for advice in messages."""
         return f"{words} --stack {self.name}"
 
 
 def open_stack(name: str | None, looking: bool = False) -> Stack:
-    """With the stack file's settings if it is valid. Otherwise, or if only `looking`, with those last applied."""
+    """Opens a stack with the stack file's settings if valid; otherwise, or if only `looking`, those last applied."""
     sources = _Sources.read(name)
     if sources.wanted and not looking:
         return sources.stack(sources.wanted)
@@ -78,7 +78,7 @@ def open_stack(name: str | None, looking: bool = False) -> Stack:
 
 
 def open_for_restore(name: str | None) -> Stack:
-    """With the stack file's settings, but for those that have errors and that a restore can do without."""
+    """Opens a stack with the stack file's settings, except those with errors that a restore can do without."""
     sources = _Sources.read(name)
     return sources.stack(sources.wanted or sources.salvaged())
 
@@ -99,7 +99,7 @@ class _Sources:
     @classmethod
     def read(cls, name: str | None) -> Self:
         engine = Engine.find(name)
-        # One after the other, since each takes more memory than the command itself.
+        # Pulumi's commands run one after the other, since each takes more memory than this process.
         state = State.of(engine.read("stack", "export", "--show-secrets").get("deployment") or {})
         # The Keyring's settings would not do: a run that is refused updates them too.
         applied = state.settings(graph.CLAIM)

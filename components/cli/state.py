@@ -49,7 +49,7 @@ class State:
         )
 
     def outputs(self, node: graph.Node) -> dict[str, Any] | None:
-        """None if the state has no such resource."""
+        """A resource's outputs, or None if the state has no such resource."""
         return _plain(self.resources[node].get("outputs", {})) if node in self.resources else None
 
     def settings(self, token: str) -> Settings | None:
@@ -59,7 +59,7 @@ class State:
 
 
 def _is_head(entry: Entry) -> bool:
-    """The Keyring and the Claim bear the cluster's name."""
+    """Whether a resource is a Keyring or a Claim, which bear their cluster's name."""
     return entry["type"] in (graph.KEYRING, graph.CLAIM)
 
 
@@ -80,7 +80,7 @@ def _chosen(entries: Sequence[Entry]) -> str | None:
 
 
 def _plain(value: Any) -> Any:
-    """An exported secret holds its value as JSON text."""
+    """Unwraps the secrets in an exported value. Each holds its own value as JSON text."""
     if isinstance(value, list):
         return list(map(_plain, value))
     if not isinstance(value, dict):

@@ -11,7 +11,7 @@ from .report import Host, Member, Report
 
 _COLUMNS = ("host", "services", "etcd", "expiry", "last backup", "drift")
 _DRIFT_SHOWN = 20
-# Any less, and names are broken in the middle.
+# The table's least width. Any less, and names are broken in the middle.
 _NARROWEST = 110
 
 

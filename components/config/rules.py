@@ -12,7 +12,7 @@ from .kubelet_rules import kubelet_configs
 from .owned_flags import objection
 from .pod_ranges import pod_ranges
 
-# With everything under them, and the folders above them.
+# The paths that `files` may not write: these, everything under them, and the folders above them.
 OWNED_PATHS = (
     "/etc/cni/net.d/10-slipway.conflist",
     "/etc/containerd/slipway.toml",
@@ -62,14 +62,14 @@ OWNED_PATHS = (
 
 def judge(settings: Draft) -> None:
     others = (_shared_ssh, _clients, _registries, _lifetimes, _certificate_names, _rotation, _flags, _files, _hooks)
-    # The pod ranges are judged by the kubelets' settings, once those have their types.
+    # pod_ranges reads the kubelets' settings, so it comes after kubelet_configs has given those their types.
     for rule in (*host_rules.RULES, *limits.RULES, *flag_rules.RULES, kubelet_configs, pod_ranges, *others):
         with suppress(Gap):
             rule(settings)
 
 
 def _unique(items: Iterable[Draft], *fields: str) -> None:
-    """No value appears twice in these fields, each of which holds one value or several."""
+    """Refuses a value that appears twice in these fields, each of which holds one value or several."""
     first: dict[str, str] = {}
     for item in items:
         for field in fields:
@@ -129,7 +129,7 @@ def _flags(settings: Draft) -> None:
 
 
 def _collides(path: str, pattern: str) -> bool:
-    """One is the other, or a folder above it."""
+    """Whether the path and the pattern name the same file, or one is a folder above the other."""
     pairs = zip(PurePosixPath(path).parts, PurePosixPath(pattern).parts, strict=False)
     return all(fnmatchcase(part, wanted) for part, wanted in pairs)
 

@@ -19,12 +19,12 @@ _MAX_VARIABLE = 128 << 10
 @dataclass(frozen=True)
 class Reading:
     settings: Settings | Draft
-    """A draft if some values are encrypted."""
+    """The settings, or a draft of them if some values are encrypted."""
     warnings: list[str]
 
 
 def read(path: Path) -> Settings:
-    """Refuses a file with encrypted settings, which `inspect` tolerates."""
+    """Reads a stack file's settings. It refuses a file with encrypted ones, which `inspect` tolerates."""
     return finish(_examine(path)[0])
 
 

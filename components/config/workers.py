@@ -19,7 +19,7 @@ _KUBELETS_LABELS = re.compile(r"(beta\.)?kubernetes\.io/(hostname|os|arch)")
 
 
 class _Hashable(dict[str, Any]):
-    """Hosts are keys of dictionaries, so all that they hold has a hash."""
+    """A dict with a hash. Hosts are keys of dictionaries, so all that they hold must have one."""
 
     def __hash__(self) -> int:  # type: ignore[override]
         return hash(tuple(self))
@@ -64,7 +64,7 @@ def _label_key(text: str) -> str:
 
 
 def _taint(value: object) -> str:
-    """In kubectl's spelling, which a mapping as in a Node is also turned into."""
+    """Validates a taint, and returns it in kubectl's spelling. It may also be given as a mapping, as in a Node."""
     if isinstance(value, Mapping) and set(value) <= {"key", "value", "effect"}:
         value = "{}={}:{}".format(*(as_text(value.get(part, "")) for part in ("key", "value", "effect")))
     pair, colon, effect = as_line(value).rpartition(":")

@@ -17,7 +17,11 @@ from . import PLUGIN_VERSION
 
 
 class Command(pulumi.CustomResource):
-    """Declared by its token, since Pulumi fetches the plugin of every SDK that is installed, used or not."""
+    """A local Command of pulumi-command.
+
+    It is declared by its type token and with no SDK, since Pulumi fetches the plugin of every SDK that is installed,
+    used or not.
+    """
 
     stdout: Output[str]
 
@@ -29,7 +33,7 @@ class Command(pulumi.CustomResource):
             "interpreter": [_python(), "-P", "-m", __package__],
             "create": "create",
             "delete": "delete",
-            # A new login or `delete` is only noted in the state.
+            # An update runs no script: a new login or `delete` script is only noted in the state.
             "update": "update",
             "stdin": job,
             "triggers": _triggers(blueprint, hook, host),
@@ -51,7 +55,7 @@ class Command(pulumi.CustomResource):
 def declare_hooks(
     blueprint: Blueprint, when: str, name: str, parent: pulumi.Resource, after: Sequence[pulumi.Resource]
 ) -> list[Command]:
-    """Hosts side by side, and each host's hooks in their order."""
+    """Declares the `before` or `after` hooks. Hosts run in parallel, and each host's hooks in their order."""
     commands = []
     for host in blueprint.outline.hosts:
         previous = after
@@ -64,7 +68,10 @@ def declare_hooks(
 
 
 def _triggers(blueprint: Blueprint, hook: str, host: str) -> list[Output[str]]:
-    """From its own arguments alone: replacing one machine must not replace the hooks of the others."""
+    """The values whose change runs a hook again: its host's address and its script.
+
+    They wait for no other argument, since replacing one machine must not replace the hooks of the others.
+    """
     address, script = blueprint.own_value("hosts", host, "address"), blueprint.own_value("hooks", hook, "create")
     return [
         address.apply(lambda text: parse_ip(str(text).strip()) or ""),
@@ -73,6 +80,6 @@ def _triggers(blueprint: Blueprint, hook: str, host: str) -> list[Output[str]]:
 
 
 def _python() -> str:
-    """Relative where it can be, so that the state holds nothing of one operator's machine."""
+    """The path of this Python, relative if possible, so that the state holds nothing of one operator's machine."""
     python = Path(sys.executable)
     return f"./{python.relative_to(Path.cwd())}" if python.is_relative_to(Path.cwd()) else str(python)

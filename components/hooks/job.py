@@ -6,13 +6,13 @@ from ..core.stored import Document
 
 class Job(Document):
     hook: Hook
-    # With its whole login.
+    # The host, with the stack's `ssh` defaults merged into its login.
     host: HostSettings
 
     @classmethod
     def of(cls, settings: Settings, hook: str, host: str) -> "Job":
         at = next(one for one in settings.hosts if one.name == host)
-        # Without the roles, a change of which is no change to the job.
+        # The roles are left out, so that changing them does not change the job.
         return cls(
             hook=next(one for one in settings.hooks if one.name == hook).model_copy(update={"roles": None}),
             host=at.model_copy(update={"ssh": at.ssh.over(settings.ssh), "roles": (), "runtime": None}),

@@ -47,7 +47,10 @@ async def _run(job: Job, script: str) -> bytes:
 
 
 def _create(job: Job, owner: str) -> str:
-    """The host notes each resource that has run this script. After a rename there are two, until the old one goes."""
+    """A script that runs the hook's `create`, and notes on the host which resource ran it.
+
+    After a rename there are two such resources, until the old one is deleted.
+    """
     return lines(
         make_folders(job.host, [NOTES]), _theirs(job, job.hook.create), f": >{_note(job)}.{shlex.quote(owner)}"
     )
@@ -69,7 +72,7 @@ def _note(job: Job) -> str:
 
 
 def _theirs(job: Job, script: str) -> str:
-    """Through `eval`, so that it is on no command line."""
+    """Wraps the operator's script in its environment. It runs through `eval`, so that it is on no command line."""
     host = job.host
     variables = {"SLIPWAY_HOST": host.name, "SLIPWAY_ADDRESS": host.address, "SLIPWAY_ROOT": host.root or ""}
     exports = shlex.join(f"{name}={value}" for name, value in variables.items())

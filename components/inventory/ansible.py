@@ -39,7 +39,7 @@ class _Unreadable(Exception):
 @dataclass
 class Inventory:
     folder: Path
-    # With the hosts of their children.
+    # Each group's hosts, including those of its child groups.
     groups: dict[str, list[str]]
     variables: dict[str, dict[str, Any]]
     taken: set[str] = field(default_factory=set)
@@ -57,7 +57,7 @@ class Inventory:
         return None
 
     def _expanded(self, host: str, value: Any, depth: int) -> Any:
-        """Only `{{ name }}`: a real template may look up passwords, or run commands."""
+        """Expands `{{ name }}` references, and nothing else: a real template may look up passwords, or run commands."""
         if isinstance(value, list):
             return [self._expanded(host, item, depth) for item in value]
         if isinstance(value, dict):
@@ -116,7 +116,7 @@ def _list(path: Path) -> dict[str, Any]:
 
 
 def _cause(said: str) -> str:
-    """Ansible quotes the lines around a mistake, and they may hold a password."""
+    """Ansible's errors, without the lines that it quotes around a mistake: they may hold a password."""
     said = re.sub(r"(host definition '\S+) .*(': )", r"\1 ...\2", said)
     rows = (row for row in said.splitlines() if re.match(r"\[(WARNING|ERROR)\]|ERROR[!:]|Origin:", row))
     text = "\n".join(re.sub(r"(?i)((?:pass|secret|token)\w*\s*[=:]).*", r"\1...", row)[:300] for row in rows)
@@ -124,7 +124,7 @@ def _cause(said: str) -> str:
 
 
 def _saved_as(path: Path) -> str:
-    """Ansible takes a byte-order mark for part of the first line, and complains of that line."""
+    """Advice for a file with a byte-order mark, which Ansible takes for part of the first line and complains of."""
     start = b""
     with suppress(OSError), path.open("rb") as file:
         start = file.read(3)

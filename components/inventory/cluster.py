@@ -17,7 +17,7 @@ _SHARED_PORT = 8443
 
 
 def settings(inventory: Inventory, master: str, hosts: list[Host]) -> dict[str, Any]:
-    """With None for all that the inventory does not say."""
+    """The cluster-wide settings, with None for all that the inventory does not say."""
     take = partial(inventory.take, master)
     balancers = [host for host in hosts if "balancer" in host["roles"]]
     names, port = _api(take, inventory, balancers)
@@ -53,7 +53,7 @@ def version(inventory: Inventory, master: str, asked: str | None) -> str:
 
 
 def _api(take: Take, inventory: Inventory, balancers: list[Host]) -> tuple[list[str], object]:
-    """Its names, the endpoint's first, and the endpoint's port."""
+    """The API's names, the endpoint's first, and the endpoint's port."""
     theirs = take("loadbalancer_apiserver")
     theirs = theirs if isinstance(theirs, dict) else {}
     variables = (
@@ -89,7 +89,7 @@ def _proxy(take: Take, inventory: Inventory) -> dict[str, Any]:
 
 
 def _pair(inventory: Inventory, entry: object) -> object:
-    """Only the paths: a key is never copied."""
+    """A certificate's entry for the stack file. It has only the paths: a key is never copied."""
     if not isinstance(entry, dict):
         if entry:
             inventory.notes.append("A certificate was not carried over, since Ansible does not read it as a mapping.")

@@ -14,7 +14,7 @@ from .ansible import Inventory
 
 Host = dict[str, Any]
 
-# Kubespray used to spell them with hyphens.
+# The inventory's groups for each role. Kubespray used to spell them with hyphens.
 GROUPS = {
     "master": ("masters", "new_masters", "kube_control_plane", "kube_master"),
     "etcd": ("etcd", "new_etcd"),
@@ -22,12 +22,13 @@ GROUPS = {
     "balancer": ("lb",),
 }
 _UMBRELLAS = ("all", "ungrouped", "OSEv3", "k8s_cluster", logins.BASTION)
-# Reserved, so that no machine has them: a preview then tells which addresses the host does have.
+# Addresses for hosts whose own is unknown. They are reserved, so that no machine has them: a preview then tells which
+# addresses the host does have.
 PLACEHOLDERS = (ipaddress.ip_network("240.0.0.0/16"), ipaddress.ip_network("2001:db8:dead::/112"))
 
 
 def roles(inventory: Inventory) -> dict[str, list[str]]:
-    """By the inventory's name for each host, masters first."""
+    """Each host's roles, by its name in the inventory, masters first."""
     found: dict[str, list[str]] = {}
     for role, groups in GROUPS.items():
         members = [
@@ -52,7 +53,7 @@ def roles(inventory: Inventory) -> dict[str, list[str]]:
 
 
 def hosts(inventory: Inventory, roles_of: dict[str, list[str]]) -> list[Host]:
-    """One machine under two names is one host."""
+    """The `hosts` setting. One machine under two names becomes one host."""
     machines: dict[object, Host] = {}
     for name, address in _addresses(inventory, list(roles_of)).items():
         host = _host(inventory, name, address, roles_of[name])

@@ -12,7 +12,7 @@ _VARIABLES = ("group_vars", "host_vars")
 
 
 def check_yaml_files(inventory: Path) -> None:
-    """`inventory` is a file or a folder. What is not readable YAML is left for Ansible to explain."""
+    """Checks the YAML files of an inventory, a file or a folder. Invalid YAML is left for Ansible to explain."""
     folders = [inventory] if inventory.is_dir() else [inventory.parent / name for name in _VARIABLES]
     for file in filter(Path.is_file, [inventory, *(path for folder in folders for path in sorted(folder.rglob("*")))]):
         has_variables = not file.suffix and any(name in file.parts for name in _VARIABLES)

@@ -83,7 +83,7 @@ def _jump(arguments: str) -> tuple[str | None, bool]:
 
 
 def _ssh(words: list[str]) -> tuple[argparse.Namespace, list[str]]:
-    """Its options that take a value, and its other words but for switches."""
+    """Parses ssh's arguments into the options that take a value, and the words that are not options."""
     parser = argparse.ArgumentParser(add_help=False, exit_on_error=False)
     parser.add_argument("-o", action="append", default=[])
     for letter in "FJWcilmp":

@@ -29,7 +29,7 @@ _MOOT = {"ansible_become", "ansible_sudo", "ansible_python_interpreter"}
 
 
 def convert(inventory: Inventory, kubernetes: str | None) -> tuple[str, list[str]]:
-    """The file, and what to tell about it."""
+    """Returns the stack file's text, and the notes to show with it."""
     roles = hosts.roles(inventory)
     master = next(iter(roles))
     version = cluster.version(inventory, master, kubernetes)
@@ -42,7 +42,7 @@ def convert(inventory: Inventory, kubernetes: str | None) -> tuple[str, list[str
 
 
 def _shared(listed: list[hosts.Host]) -> Raw:
-    """Takes out of the hosts what they all agree on."""
+    """Moves the login and the runtime that all hosts share out of them, and returns those as top-level settings."""
     logins = [host["ssh"] for host in listed if "connection" not in host]
     first = dict(logins[0]) if logins else {}
     ssh = {key: value for key, value in first.items() if key != "host" and all(one.get(key) == value for one in logins)}
@@ -64,7 +64,10 @@ def _pruned(value: Any) -> Any:
 
 
 def _accepted(raw: Raw, notes: list[str]) -> tuple[Raw, list[Raw]]:
-    """Without the parts that would be refused, and those of them that are certificates, to be put back later."""
+    """Removes the optional settings that would be refused.
+
+    Returns the rest, and the certificates among those removed, for the operator to put back later.
+    """
     dropped: list[Raw] = []
     while True:
         try:
@@ -82,7 +85,7 @@ def _accepted(raw: Raw, notes: list[str]) -> tuple[Raw, list[Raw]]:
 
 
 def _pop(raw: Raw, path: str) -> Any:
-    """None if it is a default, and so not there."""
+    """Removes the value at a path, and returns it. None if it is a default, and so not there."""
     *above, last = (int(step) if step.isdigit() else step for step in re.findall(r"\w+", path))
     parent: Any = raw
     for step in above:

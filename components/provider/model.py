@@ -7,7 +7,7 @@ from typing import Any, Protocol
 
 class Voice(Protocol):
     def progress(self, text: str) -> None:
-        """What is being done now. It may be called from any thread."""
+        """Reports what is being done now. It may be called from any thread."""
 
     def warn(self, text: str) -> None: ...
 
@@ -17,7 +17,7 @@ class Request:
     token: str
     stack: str
     inputs: Mapping[str, Any] = field(repr=False)
-    # Its outputs in state; None if it is not in state.
+    # The resource's outputs in Pulumi's state; None if it is not there yet.
     prior: Mapping[str, Any] | None = field(repr=False)
     voice: Voice
 
@@ -33,12 +33,12 @@ class Result:
 
 class Handler(Protocol):
     async def preview(self, request: Request) -> Result:
-        """Changes nothing."""
+        """Returns what `apply` would change, and changes nothing."""
 
     async def apply(self, request: Request) -> Result: ...
 
     async def read(self, request: Request) -> list[str]:
-        """The drift from the inputs in state."""
+        """Returns how the hosts have drifted from the inputs in Pulumi's state."""
 
     async def delete(self, request: Request) -> None: ...
 

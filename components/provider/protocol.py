@@ -12,7 +12,7 @@ __all__ = ["engine_pb2", "engine_pb2_grpc", "plugin_pb2", "provider_pb2", "provi
 if TYPE_CHECKING:
     from pulumi.runtime.proto import engine_pb2, engine_pb2_grpc, plugin_pb2, provider_pb2, provider_pb2_grpc
 else:
-    # They import one another relatively, so their folder can be a package by another name.
+    # The modules import one another relatively, so their folder can be loaded as a package of another name.
     _spec = ModuleSpec("_pulumi_protocol", None, is_package=True)
     _spec.submodule_search_locations = [str(Path(find_spec("pulumi").origin).parent / "runtime" / "proto")]
     sys.modules[_spec.name] = module_from_spec(_spec)

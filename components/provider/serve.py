@@ -31,5 +31,5 @@ async def serve(engine_address: str, handler: Handler, schema: str) -> None:
     handler.cancel()
     with contextlib.suppress(TimeoutError):
         await asyncio.wait_for(handler.close(), 3)
-    # Every step can die, so there is nothing to wait for.
+    # Every step is safe to interrupt, so there is nothing to wait for.
     os._exit(0)

@@ -29,7 +29,7 @@ _NO_IMPORT = (
 
 
 class Provider(provider_pb2_grpc.ResourceProviderServicer):
-    """Nothing is ever replaced, and a resource differs exactly when its plan is not empty."""
+    """The gRPC service. It never replaces a resource, and reports a diff exactly when the plan is not empty."""
 
     def __init__(self, handler: Handler, engine: Engine, schema: str) -> None:
         self._handler, self._engine, self._schema = handler, engine, schema
@@ -43,7 +43,7 @@ class Provider(provider_pb2_grpc.ResourceProviderServicer):
         return pb.GetSchemaResponse(schema=self._schema)
 
     async def CheckConfig(self, request: pb.CheckRequest, context: Context) -> pb.CheckResponse:
-        """The engine takes all `slipway:` settings for the provider's, and would keep them in state unencrypted."""
+        """Drops the `slipway:` settings, which the engine takes for the provider's and would store unencrypted."""
         engines = {name: value for name, value in request.news.fields.items() if name in ("version", "__internal")}
         return pb.CheckResponse(inputs=Struct(fields=engines))
 
@@ -54,7 +54,7 @@ class Provider(provider_pb2_grpc.ResourceProviderServicer):
         return pb.ConfigureResponse(acceptSecrets=True, supportsPreview=True)
 
     async def Invoke(self, request: pb.InvokeRequest, context: Context) -> pb.InvokeResponse:
-        """There are no functions. A program calls one to have the engine start this plugin early."""
+        """Does nothing: there are no functions. A program calls one to have the engine start this plugin early."""
         return pb.InvokeResponse()
 
     async def Cancel(self, request: Empty, context: Context) -> Empty:
@@ -67,7 +67,7 @@ class Provider(provider_pb2_grpc.ResourceProviderServicer):
 
     async def Diff(self, request: pb.DiffRequest, context: Context) -> pb.DiffResponse:
         same = pb.DiffResponse(changes=pb.DiffResponse.DIFF_NONE)
-        # A refresh asks too, only to label what Read returned.
+        # A refresh calls Diff too, only to label what Read returned.
         if request.urn not in self._previews:
             return same
         async with self._request(context, request.urn, request.news, request.olds) as asked:
@@ -75,7 +75,7 @@ class Provider(provider_pb2_grpc.ResourceProviderServicer):
                 self._previews[request.urn] = result = await self._handler.preview(asked)
                 if not result.changes and result.outputs == asked.prior and _is_encrypted_as(request, asked, result):
                     return same
-        # No property is named: the plan, which the preview of the Update tells, says it better.
+        # No property is named: the plan, which the Update's preview prints, says it better.
         return pb.DiffResponse(changes=pb.DiffResponse.DIFF_SOME, hasDetailedDiff=True)
 
     async def Create(self, request: pb.CreateRequest, context: Context) -> pb.CreateResponse:
@@ -123,7 +123,7 @@ class Provider(provider_pb2_grpc.ResourceProviderServicer):
     async def _request(
         self, context: Context, urn: str, inputs: Struct, prior: Struct | None
     ) -> AsyncIterator[Request]:
-        """A failure becomes a plain gRPC status, which the engine shows as it is."""
+        """Yields the decoded request, and turns a failure into a plain gRPC status, which the engine shows as it is."""
         stack, _, types, _ = urn.removeprefix("urn:pulumi:").split("::", 3)
         voice, failure = ResourceVoice(self._engine, urn), None
         try:

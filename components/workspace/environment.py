@@ -55,7 +55,7 @@ def in_use(workspace: Workspace, variables: Mapping[str, str]) -> list[Path]:
 
 
 def kept_inside(workspace: Workspace, variables: Mapping[str, str]) -> list[Path]:
-    """Those of them that `git clean` would delete."""
+    """The project's state and passphrase, where they are in use and `git clean` would delete them."""
     return [path for path in in_use(workspace, variables) if path.resolve().is_relative_to(workspace.root.resolve())]
 
 
@@ -97,4 +97,4 @@ def _has_login(workspace: Workspace, variables: Mapping[str, str]) -> bool:
     except FileNotFoundError:
         return False
     except (OSError, ValueError):
-        return True  # It may hold a login, and Pulumi will say what is wrong with it.
+        return True  # The file may hold a login, and Pulumi will say what is wrong with it.

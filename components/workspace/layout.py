@@ -59,7 +59,7 @@ class Workspace:
 
     @contextmanager
     def locked(self) -> Iterator[None]:
-        """One set-up at a time. The lock dies with its holder."""
+        """Locks the workspace, so that only one set-up runs at a time. The lock dies with its holder."""
         self.private.mkdir(exist_ok=True)
         with (self.private / "setup.lock").open("w") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)

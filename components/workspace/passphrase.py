@@ -14,7 +14,10 @@ def create(workspace: Workspace) -> None:
 
 
 def fits(workspace: Workspace, stack: str) -> bool:
-    """False when the stack's file has a salt made with another passphrase, for which Pulumi must be free to ask."""
+    """Whether the project's passphrase suits a stack.
+
+    It does not if the stack's file has a salt made with another passphrase, for which Pulumi must be free to ask.
+    """
     salt = salt_of(workspace.stack_file(stack))
     if not salt:
         return True
@@ -30,7 +33,7 @@ def fits(workspace: Workspace, stack: str) -> bool:
 
 
 def opens(passphrase: bytes, salt: str) -> bool:
-    """Pulumi's salt is `v1:SALT:v1:NONCE:TEXT`, where only the right passphrase decrypts TEXT."""
+    """Whether this is a salt's passphrase. Pulumi's salt is `v1:SALT:v1:NONCE:TEXT`, and only it decrypts TEXT."""
     from cryptography.exceptions import InvalidTag
     from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 

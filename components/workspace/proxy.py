@@ -33,9 +33,10 @@ def exemption(variables: Mapping[str, str]) -> dict[str, str]:
 
 
 def exempt_in_venv(workspace: Workspace) -> None:
-    """For a shell whose proxy was set after `make env`, or that never took it.
+    """Makes the project's Python bypass the proxy for the engine, through a .pth file.
 
-    The program itself would come too late: Pulumi's SDK calls the engine before it runs the program.
+    That serves a shell whose proxy was set after `make env`, or that never took it. The program itself would come too
+    late: Pulumi's SDK calls the engine before it runs the program.
     """
     if Path(sys.prefix).resolve() != (workspace.root / ".venv").resolve():
         return

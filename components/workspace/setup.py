@@ -13,7 +13,10 @@ from .layout import LOCAL, Workspace, short_name
 
 
 def set_up(workspace: Workspace, stack: str, inherited: Mapping[str, str], move: bool = False) -> dict[str, str]:
-    """Returns the environment in which to run Pulumi. `move` takes every stack's state out of the checkout."""
+    """Sets a project up, and returns the environment in which to run Pulumi.
+
+    `move` takes every stack's state out of the checkout.
+    """
     with workspace.locked():
         store.attach(workspace, inherited, move or _would_be_made_inside(workspace, stack, inherited))
         workspace.state.resolve().mkdir(mode=0o700, exist_ok=True)
@@ -40,14 +43,14 @@ def _would_be_made_inside(workspace: Workspace, stack: str, inherited: Mapping[s
 
 
 def _copy_local_stack(workspace: Workspace) -> None:
-    """Pulumi writes a salt into the stack's file, so it gets an untracked copy."""
+    """Copies the template of the stack `local` to an untracked file, since Pulumi writes a salt into it."""
     copy = workspace.stack_file(LOCAL)
     if workspace.local_template.exists() and not copy.exists():
         write_private(copy, workspace.local_template.read_bytes())
 
 
 def _write_schema(workspace: Workspace) -> None:
-    """For editors, and again after Slipway was upgraded."""
+    """Writes the stack file's JSON schema for editors, and again after Slipway was upgraded."""
     schema = workspace.private / "schema.json"
     if not schema.exists() or schema.stat().st_mtime < Path(__file__).stat().st_mtime:
         from ..config.reference import json_schema
@@ -56,7 +59,7 @@ def _write_schema(workspace: Workspace) -> None:
 
 
 def _drop_orphaned_salt(workspace: Workspace, variables: Mapping[str, str]) -> None:
-    """Deleting .slipway takes the local stack's state and passphrase, and leaves a salt that guards nothing."""
+    """Removes the salt from the local stack's file if its state and passphrase are gone, as with a deleted .slipway."""
     has_state = any(workspace.state.glob(f".pulumi/stacks/*/{LOCAL}.json*"))
     if has_state or has_passphrase(variables) or variables.get(BACKEND) != backend_url(workspace):
         return

@@ -55,7 +55,7 @@ def stacks_inside(workspace: Workspace) -> list[str]:
 
 
 def others_with(workspace: Workspace, stack: str, variables: Mapping[str, str]) -> list[Path]:
-    """The stores of this project's namesakes that have a stack of this name."""
+    """The stores of other projects with this project's name that have a stack of this name."""
     home = _home(variables)
     stores = _namesakes(workspace, home) if home else []
     return [store for store in stores if store != workspace.store.resolve() and stack in _stacks(store / "state")]
@@ -82,7 +82,7 @@ def _is_own(path: Path) -> bool:
 
 
 def _is_linked_elsewhere(workspace: Workspace) -> bool:
-    """The operator has already chosen a place for the state."""
+    """Whether the operator has already linked the state to a place of their own."""
     return workspace.state.is_symlink() and workspace.state.readlink() != Path("store/state")
 
 
@@ -103,7 +103,7 @@ def _new(workspace: Workspace, home: Path) -> Path:
 
 
 def _namesakes(workspace: Workspace, home: Path) -> list[Path]:
-    """The last used first."""
+    """The stores of all projects with this project's name, the last used first."""
 
     def used(store: Path) -> float:
         return max((file.stat().st_mtime for file in _stacks(store / "state").values()), default=0)
@@ -112,7 +112,10 @@ def _namesakes(workspace: Workspace, home: Path) -> list[Path]:
 
 
 def _holding_a_stack(workspace: Workspace, home: Path) -> Path | None:
-    """For a new clone. Pulumi writes a random salt or key into a stack's file, and the same into its state."""
+    """Finds the store that holds one of this checkout's stacks, as a new clone needs.
+
+    Pulumi writes a random salt or key into a stack's file, and the same into its state.
+    """
     files = [workspace.stack_file(name) for name in workspace.stacks() if name != LOCAL]
     salts = [salt for file in files if (salt := salt_of(file))]
     keys = [
@@ -132,7 +135,7 @@ def _holding_a_stack(workspace: Workspace, home: Path) -> Path | None:
 
 
 def _git_note(workspace: Workspace) -> Path | None:
-    """A place in git's own folder, which outlasts `git clean` and moves with the checkout."""
+    """A place for a link to the store, in git's folder, which outlasts `git clean` and moves with the checkout."""
     if shutil.which("git") is None:
         return None
     command = ["git", "rev-parse", "--absolute-git-dir", "--show-prefix"]
@@ -154,7 +157,10 @@ def _note_in_git(workspace: Workspace, store: Path) -> None:
 
 
 def _claim_local(workspace: Workspace, store: Path) -> None:
-    """The hosts of `local` are in `.slipway`, so its state belongs to that folder. That of another waits aside."""
+    """Puts this checkout's state of the stack `local` in the store, and moves another checkout's aside.
+
+    The hosts of `local` are in `.slipway`, so its state belongs to that one folder.
+    """
     name, owner = workspace.private / "id", store / "owner-of-local"
     if not name.exists():
         write_private(name, secrets.token_hex(8).encode())

@@ -12,7 +12,7 @@ from .environment import has_passphrase
 
 
 def say(message: str) -> None:
-    """Standard output is kept for a result, such as that of `make env`, whose caller evaluates it."""
+    """Prints on standard error. Standard output is for a result, such as that of `make env`, which is evaluated."""
     print(message, file=sys.stderr)
 
 
@@ -36,7 +36,7 @@ def on_terminal() -> bool:
 
 @contextmanager
 def leaving_ctrl_c_to_pulumi() -> Iterator[None]:
-    """Ctrl-C reaches Pulumi too, and it needs time to stop cleanly."""
+    """Ignores Ctrl-C in this process. It reaches Pulumi too, which needs time to stop cleanly."""
     previous = signal.signal(signal.SIGINT, lambda *_: None)
     try:
         yield

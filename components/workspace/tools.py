@@ -20,7 +20,7 @@ def install_pulumi(workspace: Workspace) -> None:
 
 
 def install_kubectl(workspace: Workspace, stack: str) -> None:
-    """The stack's version where it can be had, else the local stack's."""
+    """Installs kubectl at the stack's version if that can be had, or else at the local stack's."""
     fallback = _kubernetes_version(workspace.local_template)
     wanted = _kubernetes_version(workspace.stack_file(stack))
     if wanted and wanted != fallback and _try_kubectl(workspace, wanted):
@@ -47,7 +47,10 @@ def _kubectl(workspace: Workspace, version: str) -> None:
 
 
 def _kubernetes_version(stack_file: Path) -> str | None:
-    """None also for a bad value: explaining that is the program's job, with all the other mistakes."""
+    """The Kubernetes version in a stack file.
+
+    None if it is missing or bad: the program explains that, with all the other mistakes.
+    """
     try:
         config = read_yaml(stack_file).get("config")
     except SlipwayError:
