@@ -34,7 +34,7 @@ def released(**raw):
         "scheduler": lambda view: view.settings.flags.scheduler,
     }
     with patch.multiple(merging, **unmerged):
-        return blank(**raw).applied().with_record(pinned_flags=None)
+        return model.blank(*HOSTS, **raw).applied().with_record(pinned_flags=None)
 
 
 def edited(cluster, **raw):
