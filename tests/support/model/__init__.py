@@ -8,7 +8,7 @@ Start from `installed(...)` or `blank(...)`, and state how the test's cluster di
 The keys are real, and the files are those that the product's own plans write. No script is ever run.
 """
 
-from .cluster import Model, blank, installed
+from .cluster import ClusterModel, blank, installed
 from .keys import CLUSTER, NOW, OTHER, identity, kubelet_certificate
 from .machines import WORKER_TOOLS
 from .nodes import node
@@ -21,7 +21,7 @@ __all__ = [
     "NOW",
     "OTHER",
     "WORKER_TOOLS",
-    "Model",
+    "ClusterModel",
     "address",
     "blank",
     "builds_of",

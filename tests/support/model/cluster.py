@@ -35,7 +35,7 @@ ALL = "*"
 
 
 @dataclass(frozen=True, eq=False)
-class Model:
+class ClusterModel:
     """It never changes: each method that states a difference returns another model."""
 
     raw: Mapping
@@ -263,7 +263,7 @@ def _settings(text):
 
 def blank(*listed, **raw):
     """New machines, and a stack that has its keys. The arguments are those of `settings`."""
-    return Model(stack_file(*listed, **raw), keys.identity())
+    return ClusterModel(stack_file(*listed, **raw), keys.identity())
 
 
 def installed(*listed, **raw):
