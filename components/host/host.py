@@ -60,11 +60,11 @@ class Host:
     async def _needs_no_sudo(self) -> bool:
         return self.settings.root is not None or await self._transport.is_root()
 
-    async def open(self, script: str) -> Process:
-        """Starts a script, whose standard input then is whatever else is sent."""
+    async def start(self, script: str) -> Process:
+        """Starts a script that runs beside others, such as the lock's. Its standard input is whatever else is sent."""
         entry = self._log_entry()
         try:
-            return command_log.LoggedProcess(await self._start(script), entry)
+            return command_log.LoggedProcess(await self.open(script), entry)
         except BaseException as error:
             entry.write(error)
             raise
@@ -72,8 +72,8 @@ class Host:
     def _log_entry(self) -> command_log.Entry:
         return command_log.Entry(label(self.settings), command_log.caller())
 
-    async def _start(self, script: str) -> Process:
-        """Sends a script to `sh` on its standard input.
+    async def open(self, script: str) -> Process:
+        """Sends a script to `sh` on its standard input. `start` and `run` both go through here, and log the command.
 
         The login shell sees one short command that any shell parses alike. The braces make a
         script that was cut short a syntax error, so that no part of it runs.
@@ -105,7 +105,7 @@ class Host:
         return parts[1]
 
     async def _exchange(self, script: str, payload: Payload) -> tuple[bytes, bytes]:
-        process = await self._start(script)
+        process = await self.open(script)
         work = [
             asyncio.ensure_future(job)
             for job in (_drain(process.stdout), _drain(process.stderr), _feed(process, payload))

@@ -35,7 +35,7 @@ class Lock:
     @classmethod
     async def take(cls, host: Host, holder: str) -> "Lock":
         mark = secrets.token_hex(12).encode()
-        process = await host.open(_script(host, holder, mark.decode()))
+        process = await host.start(_script(host, holder, mark.decode()))
         said = b""
         try:
             async with asyncio.timeout(2 * _SILENCE_SECONDS):

@@ -45,7 +45,7 @@ async def held_back(site: Site, host: HostSettings, name: str, restart: bool, se
     A leader needs `restart`: if only paused, it would carry on as a second leader afterwards.
     """
     mark, said = secrets.token_hex(12), b""
-    process = await site.host(host).open(script(host, name, restart, seconds, mark))
+    process = await site.host(host).start(script(host, name, restart, seconds, mark))
     try:
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(_START_SECONDS):

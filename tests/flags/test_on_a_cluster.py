@@ -105,7 +105,8 @@ def test_merged_flags_keep_tokens_and_node_restriction(stack):
 
 
 def test_the_record_speaks_for_a_master_that_has_lost_its_definitions(stack):
-    stack.kill("m1", "kube-apiserver")
+    # The other two would exit by themselves a little later.
+    stack.kill("m1", "kube-apiserver", "kube-controller-manager", "kube-scheduler")
     for path in ("services/kube-apiserver", "ready/kube-apiserver.json"):
         stack.path("m1", f"/var/lib/slipway/{path}").unlink()
     stack.config["flags"]["apiserver"] |= {"etcd-prefix": "/other", "service-account-issuer": None}

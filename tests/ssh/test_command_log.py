@@ -54,7 +54,7 @@ async def test_each_ending_has_its_line(logged):
 
 @in_loop
 async def test_a_command_that_is_kept_open_has_two_lines(logged):
-    process = await Host(SETTINGS, LocalTransport()).open(f"cat; exit 4 # {SECRET}")
+    process = await Host(SETTINGS, LocalTransport()).start(f"cat; exit 4 # {SECRET}")
     assert logged() == ["m1 (127.0.0.1): started, and kept open: test_a_command_that_is_kept_open_has_two_lines"]
     process.end_input()
     await process.wait()
