@@ -9,7 +9,7 @@ import hashlib
 import re
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 from . import places
 from .places import STATE, Tenure
@@ -19,6 +19,7 @@ ORIGINALS = f"{STATE}/originals"
 _SHA256 = re.compile(r"\b[0-9a-f]{64}\b")
 
 
+@lru_cache(maxsize=4096)
 def key(path: str) -> str:
     return hashlib.sha256(path.encode(errors="surrogateescape")).hexdigest()[:16]
 

@@ -3,7 +3,7 @@
 import posixpath
 import re
 from enum import Enum
-from functools import cache
+from functools import cache, lru_cache
 
 STATE = "/var/lib/slipway"
 UNITS = "/etc/systemd/system"
@@ -86,6 +86,8 @@ def _matcher(patterns: tuple[str, ...]) -> re.Pattern[str]:
     return re.compile("|".join(re.escape(one).replace(r"\*\*", ".+").replace(r"\*", "[^/]+") for one in patterns))
 
 
+# Most paths are the same on every host, so these two are asked the same thing once for each.
+@lru_cache(maxsize=4096)
 def tenure(group: str, path: str) -> Tenure | None:
     """Whose this path is, for a ledger group. None if Slipway would never write it for that group."""
     if posixpath.normpath(path) != path or path.startswith("//") or "\0" in path:
@@ -96,6 +98,7 @@ def tenure(group: str, path: str) -> Tenure | None:
     return next((kind for kind, patterns in kinds if _matcher(patterns).fullmatch(path)), None)
 
 
+@lru_cache(maxsize=4096)
 def evident_group(path: str) -> str | None:
     """The group of a path that is ours by its name alone."""
     if "slipway" not in path:

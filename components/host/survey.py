@@ -105,7 +105,7 @@ class Listing:
 
 
 async def survey(host: Host, query: Query) -> Listing:
-    return _parse(host.settings, query, _sections(await host.run(_script(host.settings, query))))
+    return _parse(host.settings, query, _sections(await host.run(_script(host.settings.root, query))))
 
 
 def _words(host: HostSettings, paths: Iterable[str]) -> str:
@@ -123,7 +123,9 @@ def _folders(paths: Iterable[str]) -> list[str]:
 
 
 @lru_cache(maxsize=64)
-def _script(host: HostSettings, query: Query) -> str:
+def _script(root: str | None, query: Query) -> str:
+    """Only a host's root matters to it, so real hosts share one script."""
+    host = HostSettings.model_construct(root=root)
     units = (f"{places.UNITS}/{name}.service" for name in places.WORKER_SERVICES if host.root is None)
     read = tuple(dict.fromkeys((*query.read, *units, Glob(f"{LEDGER}/*"), Glob(f"{ledger.ORIGINALS}/*/*.*"))))
     asked = (*read, *query.hash, *query.stat, Glob(f"{STARTED}/*.started"), Glob(f"{STARTED}/*.pid"))
