@@ -99,6 +99,8 @@ def _keeper(view: View, size: int) -> HostSettings:
         beside_etcd = "etcd" in host.roles and disks[layout.STATE].device == disks[layout.DATA].device
         return size + (size + RESERVE if beside_etcd else RESERVE // 4)
 
+    if not _masters(view):
+        raise Refusal(["No master answers, so none can keep the snapshot before the upgrade. Bring one back."])
     roomy = [host for host in _masters(view) if free(host) >= needed(host)]
     if not roomy:
         raise Refusal(

@@ -160,11 +160,13 @@ class Site:
 
 async def together(jobs: Iterable[Awaitable[T]]) -> list[T]:
     """Runs all to their end, and only then raises the first failure: none is cut off half way."""
-    results = await asyncio.gather(*jobs, return_exceptions=True)
-    failures = [result for result in results if isinstance(result, BaseException)]
-    if failures:
+    tasks = [asyncio.ensure_future(job) for job in jobs]
+    results = await asyncio.gather(*tasks, return_exceptions=True)
+    # A job may also return an error as its result, for its caller to weigh.
+    raised = (result for task, result in zip(tasks, results, strict=True) if task.cancelled() or task.exception())
+    if failures := [failure for failure in raised if isinstance(failure, BaseException)]:
         raise min(failures, key=lambda failure: isinstance(failure, Halted))
-    return [result for result in results if not isinstance(result, BaseException)]
+    return [task.result() for task in tasks]
 
 
 class Halted(SlipwayError):
