@@ -14,6 +14,7 @@ from ..etcd.data import MEMBER
 from ..etcd.observe import Cluster, api
 from ..host.host import quoted
 from ..host.system import MIB
+from . import bolt
 from .format import Header, checked
 
 # What a disk keeps free after a backup, beside the room that etcd needs to defragment: its log grows by 64 MB files.
@@ -58,8 +59,11 @@ async def copy(site: Site, view: View, host: HostSettings) -> AsyncIterator[byte
     stamp = f"stat -c '%s %i %.9Y' {database}"
     before = await site.host(host).run(stamp)
     yield Header.of(view, running_version(view.facts(host), layout.ETCD) or versions.wanted_etcd(view)).lines()
-    for start in range(0, int(before.split()[0]), _PIECE):
+    size = int(before.split()[0])
+    for start in range(0, max(size, 1), _PIECE):
         piece = await site.host(host).run(f"dd if={database} bs={_PIECE} skip={start // _PIECE} count=1 status=none")
+        if start == 0 and not bolt.is_whole(piece, size):
+            raise SlipwayError(f"etcd's database on {host.name} is cut short or damaged. Copy another member's.")
         digest.update(piece)
         yield piece
     if await site.host(host).run(stamp) != before:

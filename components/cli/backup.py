@@ -22,8 +22,10 @@ def backup(
     stack: StackName = None,
     yes: Unneeded = False,
 ) -> None:
-    """Write a backup: a verified snapshot of etcd, and the keys that it needs."""
+    """Write a backup: a snapshot of etcd, and the keys that it needs."""
     check_writable(file, "backup", replaces=b"slipway-backup ")
+    if offline is not None and file.exists() and file.stat().st_size:
+        raise Refusal([f"{file}: exists, and a copy of a member's files may be worse than it. Name a new file."])
     from .session import work
     from .stack import open_stack
 

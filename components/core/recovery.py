@@ -55,6 +55,7 @@ def corrected(view: "View", record: Record) -> Record:
     stances = {kind: _current(view, kind, record.stances[kind], _in_use(view, proven, kind)) for kind in KINDS}
     gone = _long_gone(view, record)
     record = record.but(
+        size=_size(view, record, proven),
         roster=_roster([host for host in record.roster if host.address not in gone], proven),
         voters=tuple(address for address in record.voters if address not in gone),
         stances=stances,
@@ -79,6 +80,14 @@ def _proven(view: "View", hosts: Sequence[HostSettings]) -> Hosts:
     known = {host.address for host in view.leads or view.settings.hosts}
     visible = view.visible({host.address: host for host in hosts}.values())
     return {host: view.facts(host) for host in visible if is_proven(host, view.facts(host))}
+
+
+def _size(view: "View", record: Record, proven: Hosts) -> dict[str, int]:
+    """The record's count of hosts by role or, if the state knows a host that the record lacks, the state's."""
+    unrecorded = {host.address for host in proven} - {host.address for host in record.roster}
+    if not any(host.address in unrecorded for host in view.leads):
+        return record.size
+    return {role: max(size, sum(role in host.roles for host in view.leads)) for role, size in record.size.items()}
 
 
 def _long_gone(view: "View", record: Record) -> set[str]:

@@ -125,7 +125,7 @@ def _folders(paths: Iterable[str]) -> list[str]:
 @lru_cache(maxsize=64)
 def _script(root: str | None, query: Query) -> str:
     """Only a host's root matters to it, so real hosts share one script."""
-    host = HostSettings.model_construct(root=root)
+    host = HostSettings.model_construct(name="", address="", roles=(), root=root)
     units = (f"{places.UNITS}/{name}.service" for name in places.WORKER_SERVICES if host.root is None)
     read = tuple(dict.fromkeys((*query.read, *units, Glob(f"{LEDGER}/*"), Glob(f"{ledger.ORIGINALS}/*/*.*"))))
     asked = (*read, *query.hash, *query.stat, Glob(f"{STARTED}/*.started"), Glob(f"{STARTED}/*.pid"))

@@ -14,7 +14,7 @@ from ..errors import Refusal
 from ..etcd import reconfigure, seats
 from ..etcd.observe import Cluster, observe
 from ..host.host import quoted
-from . import giving_up, runner, sweep
+from . import giving_up, ownership, runner, sweep
 
 
 class Departures(Resource):
@@ -23,7 +23,8 @@ class Departures(Resource):
         _, cluster = await observe(self.site)
         hosts = view.visible(view.settings.with_role("master", "etcd"))
         binaries = {h.address: [b.path for b in (await servers.of(self.site, view, h)).values()] for h in hosts}
-        if found := await giving_up.findings(self.site, view):
+        leaving = [host for host in view.record.roster if host.address not in view.listed]
+        if found := [*ownership.mislabelled(view, leaving), *await giving_up.findings(self.site, view)]:
             raise Refusal(found)
         return plan(view, cluster, binaries)
 

@@ -4,7 +4,7 @@ from ..core import graph
 from ..core.resource import Resource
 from ..core.site import Site, together
 from ..errors import Refusal, SlipwayError
-from . import firewall, flag_changes, named_files, ownership, pinned_flags, preflight, transitions
+from . import aliases, firewall, flag_changes, named_files, ownership, pinned_flags, preflight, transitions
 from .kinds import resources
 
 # Every resource that works on hosts or on the API. The Endpoint only reports what the others left undone.
@@ -44,6 +44,7 @@ async def check(site: Site, known: bool, again: bool = False) -> None:
     # On someone else's hosts, or unfit ones, the rest would only be noise.
     if not foreign:
         found += transitions.findings(view)
+        found += [] if again else await aliases.findings(site, view)
         found += flag_changes.findings(view, named.contents)
         found += await pinned_flags.findings(site, view)
     if not found:

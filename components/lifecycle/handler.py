@@ -96,22 +96,21 @@ class Handler:
             # The program still has this cluster, so the engine is only dropping a Claim that it has replaced.
             return
         site = resource.site
-        with self._truthful(site, hooks=False):
+        with self._truthful(site, deleting=True):
             if not ownership.taken_over(await site.view()):
                 await removal.check_unlisted(site, [one.declared for one in self._clusters.values() if one.declared])
                 removal.check_whole(removal.engine_arguments())
             await resource.delete()
 
     @contextlib.contextmanager
-    def _truthful(self, site: Site, hooks: bool = True) -> Iterator[None]:
+    def _truthful(self, site: Site, deleting: bool = False) -> Iterator[None]:
         """On a failure, halts the run and rewords the error's last line to say what was already changed."""
         try:
             yield
         except SlipwayError as error:
             site.run.halted = site.run.halted or "another resource failed"
             begun = [name for cluster in self._clusters.values() for name in cluster.run.begun]
-            after_hooks = hooks and any(hook.when == "before" for hook in site.settings.hooks)
-            raise ending.truthful(error, begun, after_hooks) from None
+            raise ending.truthful(error, begun, _earlier_hooks(site.settings, deleting)) from None
 
     def cancel(self) -> None:
         for cluster in self._clusters.values():
@@ -142,6 +141,14 @@ class Handler:
         """Takes the lock and runs the guard again, since what was seen before may have been another run's work."""
         await site.lock(await site.view(), await voters(site))
         await guard.check(site, cluster.known, again=True)
+
+
+def _earlier_hooks(settings: Settings, deleting: bool) -> str | None:
+    """Names the hooks' scripts that the engine runs before it asks the Claim."""
+    if deleting:
+        undone = any(hook.when == "after" and hook.delete for hook in settings.hooks)
+        return "any `after` hook's `delete`" if undone else None
+    return "any `before` hook" if any(hook.when == "before" for hook in settings.hooks) else None
 
 
 async def _result(resource: Resource, changes: list[str]) -> Result:

@@ -1,7 +1,7 @@
 """Checks that the hosts belong to this cluster and this stack, and reports what stands in the way of a run."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from ..certificates import catalogue, x509
 from ..certificates.authorities import signer
@@ -15,6 +15,7 @@ from ..host.host import label, rooted
 
 _HARMLESS_IN_DATA = (f"{layout.DATA}/lost+found", layout.DATA_STAGED)
 ADOPT_FROM = "SLIPWAY_ADOPT_FROM"
+_REMOVE_MARKER = "remove {}, and run again."
 RENAMED = "If it was only renamed in a program, give its old name in `aliases`."
 
 
@@ -136,7 +137,25 @@ def _moved(view: View, host: HostSettings) -> Iterator[str]:
         yield (
             f"{label(host)}: this machine is in the cluster as {marker.address}, and an address can't change in place. "
             f"Put {marker.address} back, and remove the host in one run; then add it with the new address in another."
+            f" If it never had that address, {_REMOVE_MARKER.format(rooted(host, layout.MARKER))}"
         )
+
+
+def mislabelled(view: View, leaving: Iterable[HostSettings]) -> Iterator[str]:
+    """Names the hosts that would be skipped, and so keep serving, since their marker gives another address."""
+    for host in view.visible(leaving):
+        facts = view.facts(host)
+        marker = facts.marker
+        if not marker or marker.cluster != view.cluster or marker.address == host.address or is_vacant(facts):
+            continue
+        # A blank machine may be given a new address, and is then reached under both.
+        other = view.listed.get(marker.address)
+        same = other and view.sees(other) and view.facts(other).system.identity == facts.system.identity
+        if not (other and same and other.root == host.root):
+            yield (
+                f"{label(host)}: can't be cleared, since it is marked as this cluster's host {marker.address}. "
+                f"If the login leads to the right machine, {_REMOVE_MARKER.format(rooted(host, layout.MARKER))}"
+            )
 
 
 def _unmarked(view: View, host: HostSettings) -> Iterator[str]:

@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator, Collection
 from dataclasses import dataclass, field
 
 from ..config import Settings
-from ..core import flags, layout
+from ..core import evidence, flags, layout
 from ..core.site import Site, together
 from ..core.steps import Step
 from ..core.view import View
@@ -15,7 +15,7 @@ from ..etcd import alarms, observe
 from ..etcd.api import Etcd
 from ..host.host import label
 from ..host.system import MIB
-from ..masters import api, secrets
+from ..masters import api, blockers, secrets
 
 _ENVELOPE = re.compile(rb"k8s:enc:secretbox:v1:(\w+):")
 # etcd's pages are never quite full, so a value takes more room than its size.
@@ -176,7 +176,7 @@ async def rescue(site: Site) -> list[Step]:
         return []
     stance = view.record.stances["encryption"]
     retired = {key.id for key in view.keyring.keys if key.kind == "encryption"} - set(stance.trusted)
-    if not retired or await api.any_ready(site, view) or not (etcd := await _leader(site)):
+    if not retired or not await _in_doubt(site, view, retired) or not (etcd := await _leader(site)):
         return []
     try:
         found = await site.memo("secrets under retired keys", lambda: census(etcd, site.settings, retired))
@@ -190,3 +190,15 @@ async def rescue(site: Site) -> list[Step]:
 
     text = f"trust a retired encryption key again, since etcd holds {found.count} of {found.total} Secrets under it"
     return [Step("trust key again", None, text, action)] if found.count else []
+
+
+async def _in_doubt(site: Site, view: View, retired: Collection[str]) -> bool:
+    """Whether a master is about to lose one of these keys, or no API server shows that it can read every Secret."""
+    for host in view.visible(view.settings.with_role("master")):
+        if any(key.id in retired for key in evidence.keys_in_use(view.facts(host), view.keyring, "encryption").trusted):
+            return True
+    server = await api.any_ready(site, view)
+    try:
+        return not server or bool(await site.memo("unreadable", lambda: blockers.unreadable_secret(site, view, server)))
+    except SlipwayError:
+        return True

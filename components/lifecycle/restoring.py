@@ -17,7 +17,7 @@ from ..core.view import View
 from ..errors import Refusal, SlipwayError
 from ..etcd import founding
 from ..host.host import label
-from . import firewall, guard, ownership, pinned_flags, preflight, restore_flags, runner
+from . import firewall, guard, ownership, pinned_flags, preflight, restore_flags, runner, shrinking
 from .kinds import resources
 
 # The control plane comes back without these, so they go last, and their failure is no reason to restore again.
@@ -72,6 +72,7 @@ async def _guard(site: Site, backup: Backup) -> View:
         *preflight.findings(replace(view, settings=view.settings.model_copy(update={"clients": ()}))),
         *await firewall.findings(site, view),
         *restore.findings(view, backup),
+        *shrinking.findings(_lost_hosts_given_up(view)),
         *await pinned_flags.restore_findings(view, backup),
     ]
     if not found:
@@ -103,3 +104,9 @@ def _without_absent_others(view: View) -> View:
     """Drops workers and balancers that can't be reached from the view, so that they don't hold a restore up."""
     hosts = (host for host in view.settings.hosts if view.sees(host) or layout.is_control_plane(host))
     return replace(view, settings=view.settings.only(hosts))
+
+
+def _lost_hosts_given_up(view: View) -> View:
+    """The view with the hosts that are down or wiped named in `remove`. A restore is how one goes on without them."""
+    lost = [host.name for host in view.record.roster if not view.is_ours(host)]
+    return replace(view, settings=view.settings.model_copy(update={"remove": (*view.settings.remove, *lost)}))

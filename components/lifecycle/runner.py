@@ -11,19 +11,33 @@ from ..certificates.hosts import HostCertificates
 from ..core import graph
 from ..core.resource import Resource
 from ..core.site import Site, together
+from ..core.steps import perform
 from ..etcd.member import Member
 from ..etcd.quorum import Quorum
 from ..masters.master import Master
 from ..workers.joining import ClusterObjects
 from ..workers.pool import Pool
+from . import reencryption
 from .claim import Claim
+
+
+class _Quorum(Quorum):
+    """Founds or starts etcd, and then sees that the masters have every key that its Secrets are under."""
+
+    async def apply(self) -> None:
+        await super().apply()
+        # The Claim asks the same, but can't while etcd is down.
+        if steps := await reencryption.rescue(self.site):
+            await perform(self.site, steps)
+            await run(self.site, [graph.HOST_CERTIFICATES])
+
 
 # The resources that work on hosts by themselves. The others keep only state, or run these.
 RUNNABLE: dict[str, type[Resource]] = {
     graph.CLAIM: Claim,
     graph.SERVERS: Servers,
     graph.HOST_CERTIFICATES: HostCertificates,
-    graph.QUORUM: Quorum,
+    graph.QUORUM: _Quorum,
     graph.SNAPSHOT: Snapshot,
     graph.MEMBER: Member,
     graph.MASTER: Master,

@@ -23,7 +23,7 @@ async def run(site: Site) -> None:
         site.voice.warn(f"Cluster {view.cluster} has been adopted by another stack. It is left as it is.")
         return
     abandoned = os.environ.get(ABANDON, "").replace(",", " ").split()
-    if found := ownership.newer_files(view):
+    if found := [*ownership.newer_files(view), *ownership.mislabelled(view, view.record.roster)]:
         raise Refusal(found)
     for host in _unseen(view, abandoned):
         site.voice.warn(f"{label(host)}: abandoned. Its services, data and keys are still on it.")

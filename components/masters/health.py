@@ -98,7 +98,11 @@ async def _causes(site: Site, view: View, server: Daemon, health: Health, asked:
     started_with = server.facts.service(server.name).started_with
     keys = server.expected[layout.ENCRYPTION]
     has_read = keys is not None and started_with.get(layout.ENCRYPTION) == _digest(keys)
-    causes = [await blockers.unreadable_secret(site, view, asked, None if has_read else keys)]
+    # A retired key that Secrets are under is trusted again before any restart.
+    trusted = view.record.stances["encryption"].trusted
+    retired = [key.id.encode() for key in view.keyring.keys if key.kind == "encryption" and key.id not in trusted]
+    coming = b" ".join(retired if has_read or keys is None else [keys, *retired])
+    causes = [await blockers.unreadable_secret(site, view, asked, coming or None)]
     if server.running and health.unready:
         return [cause for cause in causes if cause]
     seen = (running_version(view.facts(host), server.name) for host in view.visible(view.enrolled("master")))

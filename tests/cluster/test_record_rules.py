@@ -10,12 +10,12 @@ from pulumi_slipway.config import Version
 from pulumi_slipway.core import ending, layout, locking, versions
 from pulumi_slipway.core.keyring import KINDS
 from pulumi_slipway.core.ready import ready_path
-from pulumi_slipway.core.record import Record, Stance
+from pulumi_slipway.core.record import Marker, Record, Stance
 from pulumi_slipway.errors import Refusal, SlipwayError
 from pulumi_slipway.host import lock
 from pulumi_slipway.host.host import Host
 from pulumi_slipway.host.local import LocalTransport
-from pulumi_slipway.lifecycle import ownership, removal, shrinking, transitions
+from pulumi_slipway.lifecycle import ownership, removal, restoring, shrinking, transitions
 
 from tests.support import model
 from tests.support.model import CLUSTER, address, blank, identity
@@ -182,9 +182,13 @@ def test_a_lock_counts_as_lost_once_its_host_may_have_let_go(tmp_path, monkeypat
 @pytest.mark.parametrize(
     ("begun", "hooks", "last"),
     [
-        ([], False, "Nothing was changed."),
-        ([], True, "Nothing was changed, except by any `before` hook that ran."),
-        (["m2", None, "m1", "m2"], True, "This run stopped after 4 steps, on m1, m2. It is safe to run again."),
+        ([], None, "Nothing was changed."),
+        ([], "any `before` hook", "Nothing was changed, except by any `before` hook that ran."),
+        (
+            ["m2", None, "m1", "m2"],
+            "any `before` hook",
+            "This run stopped after 4 steps, on m1, m2. It is safe to run again.",
+        ),
     ],
 )
 def test_the_last_line_is_true_also_of_a_refusal_that_another_error_quotes(begun, hooks, last):
@@ -199,3 +203,24 @@ def test_which_options_of_the_engine_leave_resources_out():
     removal.check_whole(
         ["pulumi", "destroy", "-y", "-s", "test", "-stest", "--exclude-protected", "--target-dependents"]
     )
+
+
+def test_a_stale_record_does_not_lift_the_protection():
+    cluster = with_copies(installed(), installed("m1").record).edit("m1")
+    [finding] = shrinking.findings(cluster.view)
+    assert "from 3 masters to 1" in finding
+
+
+def test_a_restore_gives_up_only_the_hosts_that_are_lost():
+    shrunk = installed().edit("m1")
+    assert not list(shrinking.findings(restoring._lost_hosts_given_up(shrunk.down("m2").wiped("m3").view)))
+    [finding] = shrinking.findings(restoring._lost_hosts_given_up(shrunk.down("m2").view))
+    assert "by removing m3." in finding
+
+
+def test_a_host_whose_marker_has_another_address_is_named_and_not_skipped():
+    cluster = installed()
+    marker = Marker(cluster=CLUSTER, owner=cluster.record.owner, address=address("m2"))
+    view = cluster.with_files("m3", {layout.MARKER: marker.dump()}).view
+    [finding] = ownership.mislabelled(view, view.record.roster)
+    assert finding.startswith("m3 ") and f"remove {layout.MARKER}" in finding

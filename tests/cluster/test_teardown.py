@@ -52,6 +52,35 @@ def test_a_program_that_fails_deletes_nothing_even_if_told_to_go_on(stack):
     assert stack.pids() == stack.serving
 
 
+def test_a_marker_with_another_address_refuses_a_destroy(stack):
+    marker = stack.path("m1", "/var/lib/slipway/marker.json")
+    marker.write_text(marker.read_text().replace(stack.address("m1"), stack.address("m2")))
+    assert f"remove {marker}, and run again" in stack.refused("destroy")
+    marker.unlink()
+    stack.up()
+
+
+def test_a_second_path_to_a_managed_file_is_refused(stack):
+    stack.path("m1", "/usr/lib").mkdir(parents=True)
+    stack.path("m1", "/lib").symlink_to("usr/lib")
+    stack.config["files"] = [{"path": path, "content": "x"} for path in ("/lib/x.conf", "/usr/lib/x.conf")]
+    assert "/usr/lib/x.conf is the same file as /lib/x.conf" in stack.refused("preview")
+    del stack.config["files"]
+
+
+def test_a_database_that_is_cut_short_is_no_backup(stack):
+    stack.kill("m1")
+    stack.slipway("backup", stack.folder / "whole", "--offline", "m1")
+    assert "Name a new file" in stack.slipway("backup", stack.folder / "whole", "--offline", "m1", ok=False)
+    database = stack.path("m1", "/var/lib/etcd/member/snap/db")
+    whole = database.read_bytes()
+    database.write_bytes(whole[:20_000])
+    assert "is cut short or damaged" in stack.slipway("backup", stack.folder / "cut", "--offline", "m1", ok=False)
+    assert not (stack.folder / "cut").exists()
+    database.write_bytes(whole)
+    stack.up()
+
+
 def test_a_program_without_the_cluster_tears_it_down(stack):
     (stack.folder / "__main__.py").write_text("")
     stack.up()

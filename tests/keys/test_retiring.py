@@ -5,6 +5,7 @@ The tests are one story: they share a cluster, and run in their order.
 
 import base64
 import json
+import shutil
 
 import pytest
 
@@ -127,4 +128,18 @@ def test_a_key_that_was_retired_too_soon_is_taken_back(stack, tmp_path):
     assert new not in keys_in_etcd(stack).values()
     stack.up()
     assert set(keys_in_etcd(stack).values()) == set(keys_in_use(stack)) == {new}
+    assert len(stack.objects("m1", "secrets")) == 51
+
+
+def test_a_key_is_taken_back_for_old_data_although_etcd_is_down_when_the_run_begins(stack, tmp_path):
+    data = stack.path("m1", "/var/lib/etcd/member")
+    stack.kill("m1")
+    shutil.copytree(data, tmp_path / "old")
+    stack.config["rotate"] = {"encryption": {"generation": 4, "trustFrom": 4}}
+    stack.up()
+    stack.kill("m1")
+    shutil.rmtree(data)
+    shutil.copytree(tmp_path / "old", data)
+    stack.up()
+    assert set(keys_in_etcd(stack).values()) == set(keys_in_use(stack)) and len(keys_in_use(stack)) == 1
     assert len(stack.objects("m1", "secrets")) == 51
