@@ -42,6 +42,7 @@ FEW_CONTROLLERS = "namespace-controller,certificatesigningrequest-signing-contro
 # For tests that count on every service after a roll. Under a `root`, nothing restarts one that has lost its lease.
 _LEASE = {"leader-elect-lease-duration": "150s", "leader-elect-renew-deadline": "120s"}
 LONG_LEASES = {"controllerManager": _LEASE, "scheduler": _LEASE}
+_LEADERS = ("kube-controller-manager", "kube-scheduler")
 _LETTERS = {"m": 10, "e": 30, "b": 50, "w": 60, "c": 100}
 
 
@@ -219,7 +220,10 @@ class Stack:
         """What it said. No file and no process of any host has changed."""
         before = self.fingerprint()
         text = self.run(*self.command(verb, *arguments), ok=False, **more)
-        assert self.fingerprint() == before
+        after = self.fingerprint()
+        # These two exit by themselves when etcd or their API server is away. Stopping one would remove its pid file.
+        exited = {key for key in before.keys() - after.keys() if key[1] in _LEADERS}
+        assert after == {key: value for key, value in before.items() if key not in exited}
         return text
 
     def read(self, *command):
