@@ -8,10 +8,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
 
 from cryptography import x509 as asn1
-from cryptography.exceptions import UnsupportedAlgorithm
+from cryptography.exceptions import InvalidSignature, UnsupportedAlgorithm
 from cryptography.hazmat.primitives import hashes
-from cryptography.hazmat.primitives.asymmetric import ec
-from cryptography.x509.oid import ExtendedKeyUsageOID, ExtensionOID
+from cryptography.hazmat.primitives.asymmetric import ec, padding, rsa
+from cryptography.x509.oid import ExtendedKeyUsageOID, ExtensionOID, PublicKeyAlgorithmOID, SignatureAlgorithmOID
 
 from . import x509
 from .x509 import Certificate, extension
@@ -37,6 +37,7 @@ _NEVER_CRITICAL = (
 _CURVES = ec.SECP224R1 | ec.SECP256R1 | ec.SECP384R1 | ec.SECP521R1
 _DIGESTS = hashes.SHA256 | hashes.SHA384 | hashes.SHA512
 _WEAK = "is signed with SHA-1, or another digest than SHA-256, SHA-384 or SHA-512"
+_ODD_PSS = "is signed with RSA-PSS, but with a salt that is not as long as the digest, or another digest in MGF1"
 _CONSTRAINABLE = (asn1.DNSName, asn1.IPAddress, asn1.RFC822Name, asn1.UniformResourceIdentifier)
 
 
@@ -75,6 +76,20 @@ def _is_weakly_signed(certificate: Certificate) -> bool:
         return True
 
 
+def _has_odd_pss(certificate: Certificate, issuer: Certificate) -> bool:
+    """Whether an RSA-PSS signature has other parameters than the one set that Go takes for its digest."""
+    if certificate.signature_algorithm_oid != SignatureAlgorithmOID.RSASSA_PSS:
+        return False
+    key, digest = issuer.public_key(), certificate.signature_hash_algorithm
+    assert isinstance(key, rsa.RSAPublicKey) and digest
+    usual = padding.PSS(padding.MGF1(digest), digest.digest_size)
+    try:
+        key.verify(certificate.signature, certificate.tbs_certificate_bytes, usual, digest)
+    except InvalidSignature:
+        return True
+    return False
+
+
 def _paths(
     path: list[Certificate], sent: Sequence[Certificate], trusted: Sequence[Certificate]
 ) -> Iterator[list[Certificate]]:
@@ -93,6 +108,8 @@ def _faults(path: list[Certificate], use: str, now: datetime) -> Iterator[str]:
         is_anchor = authority is path[-1]
         for fault in _faults_of(authority, between, is_anchor, use, now):
             yield f"{_named(authority)} {fault}"
+        if _has_odd_pss(path[between], authority):
+            yield f"{_named(path[between])} {_ODD_PSS}"
         if outside := forbidden(authority, x509.subject_of(path[0]).names):
             yield outside
 
@@ -108,6 +125,8 @@ def _faults_of(authority: Certificate, between: int, is_anchor: bool, use: str, 
     """Yields what Go would hold against one CA of a path. `between` counts the CAs below this one."""
     if not authority.not_valid_before_utc <= now <= authority.not_valid_after_utc:
         yield "has expired or is not valid yet"
+    if authority.public_key_algorithm_oid == PublicKeyAlgorithmOID.RSASSA_PSS:
+        yield "has a key of the type RSA-PSS, where Go needs plain RSA"
     for one in authority.extensions:
         if one.critical and not _is_understood(one):
             yield f"has the critical extension {one.oid.dotted_string}, which Go does not understand"

@@ -7,6 +7,7 @@ already runs with is held only to what works today.
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
+from itertools import product
 
 from cryptography import x509 as asn1
 
@@ -14,7 +15,7 @@ from ..config import HostSettings
 from ..core.keyring import Key, asked
 from ..core.view import View
 from . import catalogue, go_rules, placement, x509
-from .authorities import Trust, fallback
+from .authorities import Trust, fallback, signer
 from .catalogue import API_SERVER, CLUSTER_CA
 from .kubeconfig import INTERNAL_NAME
 from .trial import CLIENTS, CURL, GO, Specimen, login_objection
@@ -43,12 +44,36 @@ def findings(view: View) -> list[str]:
     if active.id != view.stored.stances["authority"].active:
         # The previous CA has expired, and is replaced at once, with no rotation.
         return list(new_authority(view, goal))
+    if outliving := _retires_nothing(view):
+        return [outliving]
     if active.generation == 0:
         earlier = fallback(view)
         return [] if goal == earlier else list(new_authority(view, goal, earlier))
     if fault := breakage(view):
         return [_stuck(view, fault)]
     return [*_new_names(view), *([] if goal == active else new_authority(view, goal, active))]
+
+
+def _retires_nothing(view: View) -> str | None:
+    """Reports a generation that this run would retire, although its CA's key lives on in one that stays."""
+    wanted, trusted = asked("authority", view.settings), view.trusted("authority")
+    going = [key for key in trusted if 0 < key.generation < wanted.trust_from and key.expires > view.now]
+    staying = [key for key in trusted if wanted.trust_from <= key.generation <= wanted.generation]
+    for old, new in product(going, (*staying, view.goal("authority"))):
+        if _share_a_key(old, new):
+            # The hosts go on trusting a generation that they have, whatever CA is supplied for it later.
+            raised = f", and set generation and trustFrom to {wanted.generation + 1}" if new in staying else ""
+            return (
+                f"slipway:rotate.authority.trustFrom: would not end the credentials of generation {old.generation}, "
+                f"since the CA of generation {new.generation} has the same key. "
+                f"Supply a CA with a new key in {_SETTING}{raised}. "
+                f"Or, to keep those credentials, set trustFrom back to {view.record.stances['authority'].trust_from}."
+            )
+    return None
+
+
+def _share_a_key(one: Key, other: Key) -> bool:
+    return signer(one, CLUSTER_CA).certificate.public_key() == signer(other, CLUSTER_CA).certificate.public_key()
 
 
 def new_authority(view: View, key: Key, before: Key | None = None) -> Iterator[str]:
@@ -119,11 +144,16 @@ def _after_a_switch(view: View, key: Key, before: Key) -> Iterator[str]:
     for held in (one for one in trusted if one.generation >= oldest and one.id not in later):
         bundle = _trust(held, [held]).bundle
         for objection, clients in losses(bundle, bundle).items():
+            if _share_a_key(held, key):
+                advice = "Have the CA issued anew with the subject and key identifier that it had, or with a new key."
+            else:
+                advice = (
+                    "Use a new CA under the same root. Or, to end those kubeconfigs now, raise generation and "
+                    f"set trustFrom to {held.generation + 1} in the same edit."
+                )
             yield (
                 f"slipway:rotate.authority: kubeconfigs of generation {held.generation} would stop working in "
-                f"{clients}, which can't get from {_named(held)} to {_named(key)}: {objection}. "
-                "Use a new CA under the same root. Or, to end those kubeconfigs now, raise generation and "
-                f"set trustFrom to {held.generation + 1} in the same edit."
+                f"{clients}, which can't get from {_named(held)} to {_named(key)}: {objection}. {advice}"
             )
             return
 

@@ -48,7 +48,7 @@ def rsa(bits):
     return openssl("genpkey", "-algorithm", "RSA", "-pkeyopt", f"rsa_keygen_bits:{bits}").decode()
 
 
-def ca(name, by=None, key=None, digest="sha256", more="", **extensions):
+def ca(name, by=None, key=None, digest="sha256", more="", sigopts=(), **extensions):
     """An extension that is None is left out. `more` is further text for OpenSSL's configuration."""
     key = key or on_curve("P-256")
     lines = "".join(f"{kind}={value}\n" for kind, value in (SOUND | extensions).items() if value)
@@ -58,6 +58,7 @@ def ca(name, by=None, key=None, digest="sha256", more="", **extensions):
         issuer.write_text(by.cert + by.key if by else "")
         config.write_text(f"[req]\ndistinguished_name=dn\n[dn]\n[ext]\n{lines}{more}")
         signing = ("-CA", issuer, "-CAkey", issuer) if by else ()
+        signing += tuple(word for option in sigopts for word in ("-sigopt", option))
         options = ("-key", own, "-subj", f"/CN={name}", "-days", 900, f"-{digest}", "-config", config)
         cert = openssl("req", "-x509", "-extensions", "ext", *options, *signing).decode()
     return Ca(cert, key, by.cert + by.above if by else "")
@@ -72,6 +73,11 @@ def below_root(name="issuing", **options):
     return ca(name, by=root(), **options)
 
 
+def signed_with_pss(*sigopts, algorithm="RSA"):
+    top = ca("top", key=openssl("genpkey", "-algorithm", algorithm).decode())
+    return ca("issuing", by=top, sigopts=("rsa_padding_mode:pss", *sigopts))
+
+
 UNKNOWN = "1.3.6.1.4.1.32473.1=critical,ASN1:NULL\n"
 
 GOOD = {
@@ -84,6 +90,7 @@ GOOD = {
     "constraints that fit": lambda: below_root(nameConstraints=ROOMY),
     "other names excluded": lambda: below_root(nameConstraints="critical,excluded;DNS:example.org"),
     "a root that signs itself with SHA-1": lambda: ca("issuing", by=ca("old", key=rsa(2048), digest="sha1")),
+    "PSS": lambda: signed_with_pss("rsa_pss_saltlen:digest"),
     "an unknown extension": lambda: below_root(more=UNKNOWN.replace("critical,", "")),
 }
 
@@ -109,6 +116,9 @@ BAD = {
     "no key ids": (lambda: ca("own", subjectKeyIdentifier="none", authorityKeyIdentifier="none"), "key identifiers"),
     "a weak root": (lambda: ca("issuing", by=ca("top", key=rsa(1024))), "key too weak"),
     "SHA-1": (lambda: below_root(digest="sha1"), "CN=issuing is signed with SHA-1"),
+    "PSS with a long salt": (lambda: signed_with_pss("rsa_pss_saltlen:max"), "CN=issuing is signed with RSA-PSS"),
+    "PSS with two digests": (lambda: signed_with_pss("rsa_pss_saltlen:digest", "rsa_mgf1_md:sha384"), "MGF1"),
+    "a PSS key": (lambda: signed_with_pss("rsa_pss_saltlen:digest", algorithm="RSA-PSS"), "Go needs plain RSA"),
     "a curve that Go lacks": (lambda: ca("issuing", by=ca("top", key=on_curve("brainpoolP256r1"))), "brainpoolP256r1"),
     "no root": (lambda: below_root().alone, "up to the root"),
     "an unknown critical extension": (lambda: below_root(more=UNKNOWN), "1.3.6.1.4.1.32473.1"),

@@ -72,8 +72,36 @@ def test_a_rotation_that_ends_old_credentials_must_say_so(succession):
     old, new = BREAKS[succession]()
     paper = Paper().ask(old).up()
     said = refusal(paper.ask(new, 2))
-    assert "kubeconfigs of generation 1 would stop working" in said and "set trustFrom to 2" in said
+    assert "kubeconfigs of generation 1 would stop working" in said
+    if new and new.key == old.key:
+        assert "or with a new key" in said
+        new = ca("own")
+    else:
+        assert "set trustFrom to 2" in said
     assert [key.generation for key in paper.ask(new, 2, trust_from=2).up().trust.trusted] == [2]
+
+
+@pytest.mark.parametrize("name", [None, "own", "renamed"])
+def test_a_generation_whose_key_stays_is_not_retired(name):
+    old = ca("own")
+    paper = Paper().ask(old).up()
+    assert "has the same key" in refusal(paper.ask(ca(name, key=old.key) if name else old, 2, trust_from=2))
+    assert [key.generation for key in paper.ask(ca("next"), 2, trust_from=2).up().trust.trusted] == [2]
+
+
+@pytest.mark.parametrize("passes", [1, 2])
+def test_a_cluster_half_way_to_retiring_a_key_that_stays_has_ways_on(passes):
+    own = ca("own")
+    paper = Paper().ask(own).up().ask(own, 2, trust_from=2).up_unproven(passes)
+    said = refusal(paper)
+    assert "set generation and trustFrom to 3" in said and "set trustFrom back to 1" in said
+    assert paper.ask(own, 2).make_keys() == []
+    assert [key.generation for key in paper.ask(ca("next"), 3, trust_from=3).up().trust.trusted] == [3]
+
+
+def test_a_cluster_that_has_retired_a_generation_whose_key_stays_is_not_refused():
+    own = ca("own")
+    assert Paper().ask(own).up().ask(own, 2, trust_from=2).up_unproven().make_keys() == []
 
 
 def test_a_ca_may_come_back_within_a_generation():
