@@ -77,12 +77,24 @@ class Stack:
                 "Nothing was changed. Set XDG_DATA_HOME to a folder outside the checkout that lasts, or log in to a "
                 "backend and set PULUMI_CONFIG_PASSPHRASE."
             )
+        self._check_no_other_store_has_it()
         # Unless it is told, `stack init` replaces the file's secrets provider with the backend's default.
         file = read_yaml(self.workspace.stack_file(self.name))
         provider = file.get("secretsprovider") or ("passphrase" if "encryptionsalt" in file else "default")
         self._run("stack", "init", "--no-select", "--secrets-provider", str(provider), "--stack", self.name)
         if self.name != LOCAL:
             self._say_where_it_is_kept()
+
+    def _check_no_other_store_has_it(self) -> None:
+        if self.name == LOCAL or self.workspace.state not in in_use(self.workspace, self.variables):
+            return
+        if other := store.holding(self.workspace, short_name(self.name), self.variables):
+            raise SlipwayError(
+                f"The stack {self.name} exists already, in {other}, but this checkout uses "
+                f"{self.workspace.state.resolve().parent}. Nothing was changed. "
+                f"To use that store, and leave this one's stacks behind, run: {store.how_to_use(other)}\n"
+                f"For a new stack, take encryptionsalt or encryptedkey out of {self.workspace.stack_file(self.name)}."
+            )
 
     def _say_where_it_is_kept(self) -> None:
         used = in_use(self.workspace, self.variables)

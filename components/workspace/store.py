@@ -14,6 +14,7 @@ import subprocess
 from collections.abc import Mapping
 from pathlib import Path
 
+from ..errors import SlipwayError
 from . import passphrase
 from .files import link, read_yaml, salt_of, write_private
 from .layout import LOCAL, Workspace
@@ -27,15 +28,16 @@ def attach(workspace: Workspace, variables: Mapping[str, str], move: bool) -> No
     home, inside = _home(variables), stacks_inside(workspace)
     if _is_linked_elsewhere(workspace) or (inside and not move):
         return
-    if workspace.store.is_symlink() and not workspace.store.exists():
-        say(f"warning: {workspace.store.readlink()} held this project's state and passphrase, and is gone.")
+    if not workspace.store.exists():
+        _replace_if_gone(workspace, home)
     if (inside and _is_own(workspace.state)) or not workspace.store.exists():
         if home is None:
             return
         # What this checkout has of its own is never merged with what another has stored.
-        has_own = _is_own(workspace.state) or _is_own(workspace.passphrase)
-        found = None if has_own else _noted_in_git(workspace) or _holding_a_stack(workspace, home)
+        found = None if _has_own(workspace) else _noted_in_git(workspace) or _holding_a_stack(workspace, home)
         link(workspace.store, found or _new(workspace, home))
+    elif home and not _has_own(workspace):
+        _leave_if_unused(workspace, home)
     store = workspace.store.resolve()
     _note_in_git(workspace, store)
     _claim_local(workspace, store)
@@ -43,6 +45,34 @@ def attach(workspace: Workspace, variables: Mapping[str, str], move: bool) -> No
     _move_state(workspace, store)
     if inside:
         say(f"The state and the passphrase of {', '.join(inside)} have moved to {store}. Back that up from now on.")
+
+
+def _replace_if_gone(workspace: Workspace, home: Path | None) -> None:
+    """Fails if the project's store is out of reach, as on a disk that is not mounted, unless another has its stacks."""
+    dangling = [path for path in (workspace.store, _git_note(workspace)) if path and _dangles(path)]
+    if not dangling:
+        return
+    gone = dangling[0].readlink()
+    found = _holding_a_stack(workspace, home) if home and not _has_own(workspace) else None
+    if found is None:
+        raise SlipwayError(
+            f"{gone} held this project's state and passphrase, and is gone. Nothing was changed. "
+            "Mount or restore it, and run again. If it has moved, run: ln -sfn STORE .slipway/store\n"
+            f"To start again without it, run: rm {shlex.join(map(str, dangling))}"
+        )
+    say(f"warning: {gone} is gone, so this project now uses {found}. To go back, run: {how_to_use(gone)}")
+    link(workspace.store, found)
+
+
+def _leave_if_unused(workspace: Workspace, home: Path) -> None:
+    """Leaves a store that nothing counts on for one with this checkout's stacks, whose files may have come since."""
+    store = workspace.store.resolve()
+    if store.parent != home or _stacks(store / "state"):
+        return
+    found = _holding_a_stack(workspace, home, but=store)
+    if found and not _opens_any(store, _salts(_stack_files(workspace))):
+        say(f"This project now uses {found}, which holds its stacks.")
+        link(workspace.store, found)
 
 
 def stacks_inside(workspace: Workspace) -> list[str]:
@@ -59,6 +89,15 @@ def others_with(workspace: Workspace, stack: str, variables: Mapping[str, str]) 
     home = _home(variables)
     stores = _namesakes(workspace, home) if home else []
     return [store for store in stores if store != workspace.store.resolve() and stack in _stacks(store / "state")]
+
+
+def holding(workspace: Workspace, stack: str, variables: Mapping[str, str]) -> Path | None:
+    """Another store that has this very stack: one of its name, with the salt or key of its file."""
+    marks = _marks([workspace.stack_file(stack)])
+    for store in others_with(workspace, stack, variables):
+        if any(mark in _stacks(store / "state")[stack].read_bytes() for mark in marks):
+            return store
+    return None
 
 
 def how_to_use(store: Path) -> str:
@@ -79,6 +118,14 @@ def _home(variables: Mapping[str, str]) -> Path | None:
 
 def _is_own(path: Path) -> bool:
     return path.exists() and not path.is_symlink()
+
+
+def _has_own(workspace: Workspace) -> bool:
+    return _is_own(workspace.state) or _is_own(workspace.passphrase)
+
+
+def _dangles(path: Path) -> bool:
+    return path.is_symlink() and not path.exists()
 
 
 def _is_linked_elsewhere(workspace: Workspace) -> bool:
@@ -111,27 +158,38 @@ def _namesakes(workspace: Workspace, home: Path) -> list[Path]:
     return sorted(home.glob(f"{_project(workspace)}-{'[0-9a-f]' * 8}"), key=used, reverse=True)
 
 
-def _holding_a_stack(workspace: Workspace, home: Path) -> Path | None:
-    """Finds the store that holds one of this checkout's stacks, as a new clone needs.
+def _holding_a_stack(workspace: Workspace, home: Path, but: Path | None = None) -> Path | None:
+    """Finds the store that holds one of this checkout's stacks, as a new clone needs."""
+    stores = [store for store in _namesakes(workspace, home) if store != but]
+    files = _stack_files(workspace) if stores else []
+    marks, salts = _marks(files), _salts(files)
+    for store in stores:
+        checkpoints = (file.read_bytes() for file in _stacks(store / "state").values())
+        if marks and any(mark in checkpoint for checkpoint in checkpoints for mark in marks):
+            return store
+    # A stack that is in another backend, or was never brought up, may still count on a store's passphrase.
+    return next((store for store in stores if _opens_any(store, salts)), None)
 
-    Pulumi writes a random salt or key into a stack's file, and the same into its state.
-    """
-    files = [workspace.stack_file(name) for name in workspace.stacks() if name != LOCAL]
-    salts = [salt for file in files if (salt := salt_of(file))]
+
+def _stack_files(workspace: Workspace) -> list[Path]:
+    return [workspace.stack_file(name) for name in workspace.stacks() if name != LOCAL]
+
+
+def _salts(files: list[Path]) -> list[str]:
+    return [salt for file in files if (salt := salt_of(file))]
+
+
+def _marks(files: list[Path]) -> list[bytes]:
+    """The random salts and keys that Pulumi wrote into these stack files, and likewise into their state."""
     keys = [
         key for file in files if file.is_file() for key in re.findall(rb"(?m)^encryptedkey: *(\S+)", file.read_bytes())
     ]
-    stores = _namesakes(workspace, home)
-    for store in stores:
-        checkpoints = (file.read_bytes() for file in _stacks(store / "state").values())
-        if any(mark in checkpoint for checkpoint in checkpoints for mark in (*keys, *map(str.encode, salts))):
-            return store
-    # A stack that is in another backend, or was never brought up, may still count on a store's passphrase.
-    for store in stores:
-        file = store / "passphrase"
-        if file.exists() and any(passphrase.opens(file.read_bytes().strip(), salt) for salt in salts):
-            return store
-    return None
+    return [*keys, *map(str.encode, _salts(files))]
+
+
+def _opens_any(store: Path, salts: list[str]) -> bool:
+    file = store / "passphrase"
+    return file.exists() and any(passphrase.opens(file.read_bytes().strip(), salt) for salt in salts)
 
 
 def _git_note(workspace: Workspace) -> Path | None:

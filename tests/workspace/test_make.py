@@ -33,7 +33,9 @@ def test_up_then_plain_pulumi_then_down(project):
     assert not kubeconfig.exists()
 
     shutil.rmtree((project.root / ".slipway/store").resolve())
-    assert "held this project's state and passphrase, and is gone" in project.shell("make up").stderr
+    said = project.shell("make up", check=False).stderr
+    assert "held this project's state and passphrase, and is gone" in said and not kubeconfig.exists()
+    project.shell(said.partition("without it, run: ")[2].splitlines()[0] + "; make up")
     assert kubeconfig.exists()
 
 

@@ -5,8 +5,11 @@ import subprocess
 from pathlib import Path
 
 import pytest
+from pulumi_slipway.errors import SlipwayError
 from pulumi_slipway.workspace import passphrase, store
+from pulumi_slipway.workspace.environment import BACKEND, backend_url
 from pulumi_slipway.workspace.layout import Workspace
+from pulumi_slipway.workspace.stack import Stack
 
 
 @pytest.fixture
@@ -133,3 +136,53 @@ def test_a_link_of_the_operators_own_is_left_alone(attach, tmp_path):
     workspace.private.mkdir()
     workspace.state.symlink_to(tmp_path)
     assert attach("a").state.readlink() == tmp_path
+
+
+@pytest.mark.parametrize("cleaned", [False, True])
+def test_a_store_that_is_away_is_not_replaced_until_the_operator_says_so(attach, tmp_path, cleaned):
+    workspace, mount, away = checkout(tmp_path / "a"), tmp_path / "mount", tmp_path / "away"
+    subprocess.run(["git", "init", "-q"], cwd=workspace.root, check=True)
+    mount.mkdir()
+    workspace.private.mkdir()
+    workspace.store.symlink_to(mount)
+    add_stack(attach("a"), "prod")
+    mount.rename(away)
+    if cleaned:
+        shutil.rmtree(workspace.private)
+    with pytest.raises(SlipwayError, match="Mount or restore it"):
+        attach("a")
+    away.rename(mount)
+    assert checkpoint(attach("a"), "prod").exists()
+
+    mount.rename(away)
+    with pytest.raises(SlipwayError) as error:
+        attach("a")
+    subprocess.run(str(error.value).rpartition("run: ")[2], shell=True, check=True)
+    assert attach("a").store.resolve().is_relative_to(tmp_path / "data")
+
+
+def test_a_link_that_dangles_gives_way_to_a_store_with_the_stacks(attach, tmp_path):
+    workspace = attach("a")
+    add_stack(workspace, "prod")
+    workspace.store.unlink()
+    workspace.store.symlink_to(tmp_path / "old home")
+    assert checkpoint(attach("a"), "prod").exists()
+
+
+def test_a_clone_that_was_set_up_before_the_salt_came_looks_again(attach):
+    first, second = attach("a"), attach("b")
+    add_stack(first, "prod")
+    shutil.copy(first.stack_file("prod"), second.stack_file("prod"))
+    assert checkpoint(attach("b"), "prod").exists() and second.passphrase.read_text() == first.passphrase.read_text()
+
+
+def test_a_clone_with_stacks_of_its_own_keeps_its_store_and_makes_no_twin(attach, tmp_path):
+    first, second = attach("a"), attach("b")
+    add_stack(first, "prod")
+    add_stack(second, "local", "v1:local")
+    shutil.copy(first.stack_file("prod"), second.stack_file("prod"))
+    assert checkpoint(attach("b"), "local").exists()
+    variables = {"XDG_DATA_HOME": str(tmp_path / "data"), BACKEND: backend_url(second)}
+    with pytest.raises(SlipwayError, match="exists already") as error:
+        Stack(second, "prod", variables)._create()
+    assert store.how_to_use(first.store.resolve()) in str(error.value)
