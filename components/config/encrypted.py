@@ -1,13 +1,11 @@
 """Which of a stack's settings were set with `--secret`. A program is given them decrypted."""
 
 from collections.abc import Collection, Iterator, Mapping
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..errors import Refusal
-from .draft import PREFIX, Draft, Findings
-from .project import Project, load
+from .draft import PREFIX, Draft
+from .project import Project
 from .resolving import examine_stack, from_pulumi
 
 # The keys and list positions that lead to a value, as in ("hosts", 0, "address").
@@ -27,20 +25,11 @@ def stack_settings(config: Mapping[str, str], secret_keys: Collection[str], stac
     unless the stack file shows that very value in plain text.
     """
     raw = from_pulumi(config)
-    draft = examine_stack(raw, base)
+    draft = examine_stack(raw, base, stack)
     tainted = {key: value for key, value in raw.items() if PREFIX + key in secret_keys}
-    plain = _plain_text(Project.around(base), stack) if tainted else {}
+    project = Project.around(base)
+    plain = project.written_in(project.stack_file(stack)) if tainted else {}
     return StackSettings(draft, tuple(_not_shown(tainted, plain, ())))
-
-
-def _plain_text(project: Project, stack: str) -> dict[str, object]:
-    # With --config-file, or an environment, the stack may have no file.
-    with suppress(Refusal):
-        file = project.stack_file(stack)
-        document = load(file).value if file else None
-        if isinstance(document, dict) and isinstance(document.get("config"), dict):
-            return project.settings_in(document["config"], Findings())
-    return {}
 
 
 def _not_shown(value: object, plain: object, path: KeyPath) -> Iterator[KeyPath]:

@@ -1,7 +1,8 @@
 """Keeps a stack from dropping its project's settings by accident.
 
 Pulumi does not merge: a key in a stack file replaces the whole of that key in Pulumi.yaml. So the stack must mention
-each key of the project's mapping, with a value or with null.
+each key of the project's mapping, with a value or with null. A blank is not enough: it is what is left of a section
+whose last line was commented out.
 """
 
 from collections.abc import Mapping
@@ -14,15 +15,26 @@ from .flags import flag_name
 _NAMED_KEYS = 6
 
 
-def overridden(raw: Mapping[str, object], shared: Mapping[str, object], findings: Findings) -> dict[str, object]:
-    """The stack's settings, with a finding for each key that they drop. `shared` are the project's."""
-    return {key: _over(value, shared[key], (key,), findings) if key in shared else value for key, value in raw.items()}
+def overridden(
+    raw: Mapping[str, object], shared: Mapping[str, object], findings: Findings, written: object = None
+) -> dict[str, object]:
+    """The stack's settings, with a finding for each key that they drop. `shared` are the project's.
+
+    `written` are those of the stack file's text, with "" for a blank, since Pulumi delivers a blank and a null alike.
+    """
+    return {
+        key: _over(value, shared[key], _child(written, key), (key,), findings) if key in shared else value
+        for key, value in raw.items()
+    }
 
 
-def _over(own: object, shared: object, path: tuple[str, ...], findings: Findings) -> object:
+def _over(own: object, shared: object, written: object, path: tuple[str, ...], findings: Findings) -> object:
     if own == "null":  # `pulumi config set` can only write the word.
         return None
     own_keys, shared_keys = _mapping(own, path), _mapping(shared, path)
+    is_flag = path[0] == "flags" and len(path) > 2
+    if written == "" and own in (None, "") and (shared_keys or (isinstance(shared, list) and shared and not is_flag)):
+        findings.add(PREFIX + ".".join(map(_printable, path)), _blank(path))
     if own_keys is None or shared_keys is None:
         return own
     mentioned = {_spelling(key, path) for key in own_keys}
@@ -35,8 +47,19 @@ def _over(own: object, shared: object, path: tuple[str, ...], findings: Findings
     result = dict(own)
     for key, value in own.items():
         if (name := _spelling(key, path)) in inherited:
-            result[key] = _over(value, inherited[name], (*path, name), findings)
+            result[key] = _over(value, inherited[name], _child(written, key), (*path, name), findings)
     return result
+
+
+def _child(value: object, key: str) -> object:
+    return value.get(key) if isinstance(value, Mapping) else None
+
+
+def _blank(path: tuple[str, ...]) -> str:
+    keep = "remove the line" if len(path) == 1 else "repeat that here"
+    # When Pulumi rewrites a stack file, a bare null at the top becomes "".
+    null = '"null", in quotes' if len(path) == 1 else "null"
+    return f"is blank, which would drop all that Pulumi.yaml sets for it; to keep it, {keep}; to drop it, write {null}"
 
 
 def _mapping(value: object, path: tuple[str, ...]) -> Mapping[str, object] | None:

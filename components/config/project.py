@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
@@ -49,6 +50,15 @@ class Project:
             return None
         return self.file.parent / str(self.content.get("stackConfigDir") or "") / f"Pulumi.{stack}{self.file.suffix}"
 
+    def written_in(self, file: Path | None, blank: str | None = None) -> dict[str, object]:
+        """The settings that a stack file shows. `blank` is the value of a key with nothing after it."""
+        # With --config-file, or an environment, the stack may have no file.
+        with suppress(Refusal):
+            document = load(file, blank).value if file else None
+            if isinstance(document, dict) and isinstance(document.get("config"), dict):
+                return self.settings_in(document["config"], Findings())
+        return {}
+
     def settings_in(self, config: Mapping[str, object], findings: Findings) -> dict[str, object]:
         """Slipway's keys of a `config:`, without their prefix. A key with no prefix belongs to the project's name."""
         bare_is_ours = self.content.get("name") == PREFIX.removesuffix(":")
@@ -66,7 +76,7 @@ class Project:
         return raw
 
 
-def load(path: Path) -> "Document":
+def load(path: Path, blank: str | None = None) -> "Document":
     from . import pulumi_yaml  # Imported late: the provider reads no YAML, and should not wait for its parser.
 
     try:
@@ -74,7 +84,7 @@ def load(path: Path) -> "Document":
     except ValueError as error:
         raise Refusal([str(error)]) from None
     try:
-        return pulumi_yaml.load(data)
+        return pulumi_yaml.load(data, blank)
     except ValueError as error:
         raise Refusal([f"{path}: {error}"]) from None
 

@@ -28,11 +28,14 @@ class Document:
     rewritten: list[tuple[tuple[str, ...], str]] = field(default_factory=list)
 
 
-def load(data: bytes) -> Document:
-    """Parses a YAML file. Its ValueError names the line and never quotes it, since the line may hold a secret."""
+def load(data: bytes, blank: str | None = None) -> Document:
+    """Parses a YAML file. Its ValueError names the line and never quotes it, since the line may hold a secret.
+
+    `blank` is the value of a key with nothing after it, which to Pulumi is null.
+    """
     try:
         check_limits(data)
-        return _Reader(yaml.parse(data, getattr(yaml, "CSafeLoader", yaml.SafeLoader))).document()
+        return _Reader(yaml.parse(data, getattr(yaml, "CSafeLoader", yaml.SafeLoader)), blank).document()
     except yaml.MarkedYAMLError as error:
         raise ValueError(_syntax_error(error, data)) from None
     except yaml.reader.ReaderError as error:
@@ -74,8 +77,9 @@ def _plain_scalar(text: str) -> object:
 
 
 class _Reader:
-    def __init__(self, events: Iterator[yaml.Event]) -> None:
+    def __init__(self, events: Iterator[yaml.Event], blank: str | None) -> None:
         self.events = events
+        self.blank = blank
         self.result = Document()
         self.anchors: dict[str | None, object] = {}
 
@@ -85,7 +89,7 @@ class _Reader:
             value = self.node(next(self.events), (), flow=False)
             if number == 0:
                 self.result.value = value
-            elif value is not None:
+            elif value not in (None, self.blank):
                 raise at_line(event, "a second document starts here, which Pulumi would ignore; remove the ---")
         return self.result
 
@@ -114,6 +118,8 @@ class _Reader:
             raise at_line(event, "YAML tags (!) are not supported; put text that starts with ! in quotes")
         if event.tag.endswith("str") if event.tag else event.style:
             return text
+        if not text and not event.tag:
+            return self.blank
         try:
             value = _plain_scalar(text)
         except ValueError as error:

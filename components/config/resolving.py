@@ -24,12 +24,14 @@ def resolve(raw: Mapping[str, object], base: Path) -> Settings:
     return finish(examine_stack(raw, base))
 
 
-def examine_stack(raw: Mapping[str, object], base: Path) -> Draft:
+def examine_stack(raw: Mapping[str, object], base: Path, stack: str | None = None) -> Draft:
     """As `examine`, for settings that Pulumi has put together from Pulumi.yaml and a stack file."""
     findings = Findings()
     # Keys that are not Slipway's are for `slipway check` to remark on.
-    shared = Project.around(base.absolute()).shared(Findings())
-    return examine(overridden(raw, shared, findings), base, findings)
+    project = Project.around(base.absolute())
+    shared = project.shared(Findings())
+    written = project.written_in(project.stack_file(stack), blank="") if shared and stack else None
+    return examine(overridden(raw, shared, findings, written), base, findings)
 
 
 def examine(raw: Mapping[str, object], base: Path, findings: Findings) -> Draft:

@@ -48,7 +48,8 @@ def _examine(path: Path) -> tuple[Draft, list[str]]:
     folder = local_files.absolute(str(path), Path.cwd()).parent
     project = Project.around(folder)
     shared = project.shared(findings)
-    raw = overridden(shared | project.settings_in(top["config"], findings), shared, findings)
+    written = project.written_in(path, blank="") if shared else None
+    raw = overridden(shared | project.settings_in(top["config"], findings), shared, findings, written)
     notes = [
         f"{path}: {note}"
         for keys, note in document.rewritten

@@ -87,9 +87,27 @@ def test_null_drops_any_key_that_a_stack_could_do_without(tmp_path, null):
 
 def test_what_drops_no_key_by_accident_is_accepted(tmp_path):
     share(tmp_path, flags=AUDIT, ssh={"user": "ops"}, backup={"keep": 3}, clients=[{"name": "oc"}], proxy={"http": "x"})
-    own = {"ssh": "", "backup": None, "clients": [], "proxy": {"secure": "v1:x"}}
+    own = {"ssh": "null", "backup": None, "clients": [], "proxy": {"secure": "v1:x"}}
     found = stackfile.inspect(stack_file(tmp_path, **own)).settings
     assert (found.ssh.user, found.backup.keep, found.clients, len(found.flags.apiserver)) == (None, 24, (), 2)
+
+
+@pytest.mark.parametrize("value", ["", '""', "null", "~", '"null"'])
+@pytest.mark.parametrize("key", ["flags", "flags.apiserver", "clients"])
+def test_a_blank_is_no_null(tmp_path, key, value):
+    share(tmp_path, flags=AUDIT, clients=[{"name": "oc"}])
+    path, (top, _, inner) = stack_file(tmp_path), key.partition(".")
+    config = {f"slipway:{name}": one if isinstance(one, str) else json.dumps(one) for name, one in MINIMAL.items()}
+    lines = [f"{name}: {one}" for name, one in config.items()]
+    lines.append(f"slipway:{top}:\n    {inner}: {value}" if inner else f"slipway:{top}: {value}")
+    path.write_text("config:\n" + "".join(f"  {line}\n" for line in lines) + "---\n")
+    config[f"slipway:{top}"] = json.dumps({inner: None}) if inner else ""
+    for read in (lambda: stackfile.inspect(path), lambda: stack_settings(config, [], "test", tmp_path)):
+        if value in ("", '""'):
+            with pytest.raises(Refusal, match=f"slipway:{key}: is blank"):
+                read()
+        else:
+            read()
 
 
 def test_a_programs_own_arguments_owe_the_project_nothing(tmp_path):

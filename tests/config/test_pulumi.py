@@ -92,7 +92,8 @@ def test_a_stack_drops_its_projects_keys_only_with_null(pulumi, tmp_path):
             "  slipway:ssh: {value: {user: ops, port: 2222}}\n  slipway:flags: {value: {etcd: {a: 1, b: 2}}}\n"
         )
     path = tmp_path / "Pulumi.test.yaml"
-    own = "  slipway:etcd: null\n  slipway:backup:\n  slipway:ssh: {port: ~}\n  slipway:flags: {etcd: {a: null}}\n"
+    own = "  slipway:etcd: null\n  slipway:backup: 'null'\n"
+    own += "  slipway:ssh: {port: ~}\n  slipway:flags: {etcd: {a: null}}\n"
     path.write_text(path.read_text() + MINIMAL + own)
     dropped = re.findall(r"slipway:(\S+): Pulumi.yaml sets it", pulumi("preview", ok=False))
     assert set(dropped) == {"ssh.user", "flags.etcd.b"}
