@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from .draft import Draft, Gap
+from .flag_rules import blind_balancer
 from .models import Settings
 
 
@@ -15,6 +16,7 @@ def warnings(settings: Settings | Draft) -> list[str]:
         _one_master_serves,
         _one_balancer_serves,
         _idle_balancer,
+        blind_balancer,
         _idle_backup,
         _idle_logins,
     ):

@@ -113,6 +113,11 @@ def _unrouted(values: Values, setup: Setup) -> bool:
     return _off(values, setup) and not setup.flags.get("egress-selector-config-file")
 
 
+def _allocates_by_cloud(values: Values, setup: Setup) -> bool:
+    allocates = not _off(setup.flags.get("allocate-node-cidrs", ["true"]), setup)
+    return allocates and _other_than("RangeAllocator")(values, setup)
+
+
 def _stops(controller: str) -> Test:
     return lambda values, _: not controllers.runs(values, controller)
 
@@ -164,6 +169,17 @@ def _lease(name: str) -> tuple[Limit, ...]:
     )
 
 
+HIDING_READYZ = (
+    Limit("anonymous-auth", _false, _ANONYMOUS, Trait.BALANCER, "BALANCER"),
+    Limit(
+        "authentication-config",
+        _in_file("authentication-config", _hides_readyz),
+        _ANONYMOUS_FILE,
+        Trait.BALANCER,
+        "BALANCER",
+    ),
+)
+
 _API_SERVER = (
     # What is stored, and where.
     Limit(
@@ -180,28 +196,18 @@ _API_SERVER = (
     Limit(
         "etcd-compaction-interval",
         _at_most_seconds(0),
-        "stops compaction, so etcd fills up and then takes no writes. To keep more history, give a longer interval",
+        "stops compaction, so etcd fills up and then takes no writes. "
+        f"Give a longer interval, or have etcd compact itself with {PREFIX}flags.etcd.auto-compaction-retention",
+        Trait.ETCD_KEEPS_HISTORY,
     ),
     # Who gets in.
-    *(
-        limit
-        for trait in (Trait.BALANCER, Trait.ENDPOINT)
-        for limit in (
-            Limit("anonymous-auth", _false, _ANONYMOUS, trait, trait.name),
-            Limit(
-                "authentication-config",
-                _in_file("authentication-config", _hides_readyz),
-                _ANONYMOUS_FILE,
-                trait,
-                trait.name,
-            ),
-        )
-    ),
+    *HIDING_READYZ,
     Limit(
         "enable-bootstrap-token-auth",
         _off,
         "turns off the tokens with which a kubelet joins, and joins again after a restore or a rotation. "
         "Remove it: a token exists only while a node is joining",
+        Trait.WORKERS,
     ),
     *(
         Limit(f"requestheader-{name}", _null, _FRONT_PROXY)
@@ -253,6 +259,7 @@ _API_SERVER = (
         _lists("ServiceAccount"),
         "without ServiceAccount no new pod gets a token, the cluster's DNS included. "
         "Take it out, and set automountServiceAccountToken: false where a token is not wanted",
+        Trait.WORKERS,
         case="ServiceAccount",
     ),
     Limit(
@@ -264,7 +271,7 @@ _API_SERVER = (
     Limit(
         "allow-privileged",
         _off,
-        "rejects the DaemonSet of kube-proxy that Slipway keeps. "
+        "rejects the DaemonSet of kube-proxy that Slipway keeps, even with no workers, for nodes that kubeadm joins. "
         f"Remove it and use Pod Security admission, or set {PREFIX}network.kubeProxy: false",
         Trait.KUBE_PROXY,
     ),
@@ -299,6 +306,7 @@ _API_SERVER = (
         "kubelet-preferred-address-types",
         lambda values, _: values is not None and not {"InternalIP", "Hostname"} & set(items(values)),
         "names no kind of address that Slipway's workers have, so logs and exec would fail. Add InternalIP",
+        Trait.WORKERS,
     ),
 )
 
@@ -309,6 +317,7 @@ _CONTROLLER_MANAGER = (
         _null,
         "null would stop the signer that kubeadm join needs, and leave expired tokens. "
         "Write '*' for Slipway's default; to stop those two, write '*,-bootstrapsigner,-tokencleaner'",
+        Trait.WORKERS,
         case="null",
     ),
     *(
@@ -337,7 +346,7 @@ _CONTROLLER_MANAGER = (
     ),
     Limit(
         "cidr-allocator-type",
-        _other_than("RangeAllocator"),
+        _allocates_by_cloud,
         "needs a cloud's controller to give nodes their ranges. Set it on that controller, not here",
     ),
     *(
@@ -357,6 +366,7 @@ _CONTROLLER_MANAGER = (
         _at_most_seconds(_KUBELET_LEASE_SECONDS),
         f"is no longer than the {_KUBELET_LEASE_SECONDS} s between a kubelet's heartbeats, "
         "so healthy nodes would be taken for down. Give 20s or more",
+        Trait.WORKERS,
     ),
 )
 
@@ -380,6 +390,7 @@ _SCHEDULER = (
         "config",
         _in_file("config", _lacks_default_profile),
         "its file has no profile named default-scheduler, so ordinary pods would stay pending. Add one beside yours",
+        Trait.WORKERS,
         case="profile",
     ),
 )

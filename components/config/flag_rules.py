@@ -12,9 +12,10 @@ from typing import Any
 from .base import MASK
 from .draft import Draft, Gap
 from .flag_files import ROLES, named_files, on_host, supplies
-from .flag_limits import breaches, limited, where
+from .flag_limits import HIDING_READYZ, breaches, limited, where
 from .flag_setup import Setup, kubelet_settings, traits
 from .flag_values import Given, dropped, items, kept
+from .network import API_PORT
 
 # Slipway's own certificates and kubeconfigs, which a flag may name too.
 _OURS = ("/etc/kubernetes/pki/ca.crt", "/etc/kubernetes/pki/front-proxy-ca.crt", "/etc/kubernetes/pki/etcd/")
@@ -82,14 +83,38 @@ def _readable(settings: Any, program: str) -> Given:
     return {flag: values for flag, values in flags.items() if MASK not in (values or ())}
 
 
-def _past_limits(settings: Any, program: str) -> Iterator[str]:
+def blind_balancer(settings: Any) -> Iterator[str]:
+    """Warns of flags that hide /readyz from a balancer of the operator's own, whose checks Slipway can't know."""
+    endpoint = settings.endpoint
+    if endpoint is None or any("balancer" in host.roles for host in settings.hosts):
+        return
+    masters = (host for host in settings.hosts if "master" in host.roles)
+    if endpoint.port == API_PORT and any(endpoint.host in (host.address, host.name) for host in masters):
+        return
+    flags = _readable(settings, "apiserver")
+    for limit in HIDING_READYZ:
+        if limit.flag in flags and limit.broken_by(flags[limit.flag], Setup(flags, files=_files(settings))):
+            yield (
+                f"{where('apiserver', limit.flag)}: turns away anonymous requests for /readyz; a balancer at "
+                "slipway:endpoint that asks it without credentials would take every master for down"
+            )
+
+
+def _files(settings: Any) -> dict[str, bytes]:
     files = {}
     for file in settings.files:
         with suppress(Gap):
             files[file.path] = b64decode(file.base64 or "")
+    return files
+
+
+def _past_limits(settings: Any, program: str) -> Iterator[str]:
+    files = _files(settings)
     has = traits(settings, (host.roles for host in settings.hosts))
-    layers = [host.kubelet_config for host in settings.hosts if "worker" in host.roles] if program == "kubelet" else []
-    for layer in layers or [{}]:
+    layers = (
+        [host.kubelet_config for host in settings.hosts if "worker" in host.roles] if program == "kubelet" else [{}]
+    )
+    for layer in layers:
         flags = {**_readable(settings, program), **kubelet_settings(limited(program), settings.kubelet_config, layer)}
         for breach in breaches(program, Setup(flags, has, files, settings.network.dns_domain)):
             yield f"{breach} A run refuses this, unless the cluster has it already."

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import Any
 
-from .flag_values import Given, Values, last
+from .flag_values import Given, Values, last, seconds
 
 KUBELET_CONFIG = "kubeletConfig."
 
@@ -15,23 +15,28 @@ class Trait(Enum):
     """Something about a cluster that makes it count on a flag."""
 
     BALANCER = auto()
-    ENDPOINT = auto()
     WORKERS = auto()
     MASTER_WITHOUT_PROXY = auto()
     OUR_NETWORK = auto()
     KUBE_PROXY = auto()
+    ETCD_KEEPS_HISTORY = auto()
 
 
-def traits(settings: Any, roles: Iterable[Iterable[str]]) -> frozenset[Trait]:
-    """The traits of a cluster. `settings` may be a draft, and `roles` has each host's roles."""
+def traits(settings: Any, roles: Iterable[Iterable[str]], etcd: Given | None = None) -> frozenset[Trait]:
+    """The traits of a cluster. `settings` may be a draft, and `roles` has each host's roles.
+
+    `etcd` has the flags that etcd runs with, where those count and not the settings' own.
+    """
     hosts = [set(one) for one in roles]
+    workers = any("worker" in host for host in hosts)
+    retention = last((settings.flags.etcd if etcd is None else etcd).get("auto-compaction-retention"))
     found = {
         Trait.BALANCER: any("balancer" in host for host in hosts),
-        Trait.ENDPOINT: settings.endpoint is not None,
-        Trait.WORKERS: any("worker" in host for host in hosts),
-        Trait.MASTER_WITHOUT_PROXY: any("master" in host and "worker" not in host for host in hosts),
-        Trait.OUR_NETWORK: settings.network.plugin == "bridge",
+        Trait.WORKERS: workers,
+        Trait.MASTER_WITHOUT_PROXY: workers and any("master" in host and "worker" not in host for host in hosts),
+        Trait.OUR_NETWORK: workers and settings.network.plugin == "bridge",
         Trait.KUBE_PROXY: settings.network.kube_proxy,
+        Trait.ETCD_KEEPS_HISTORY: not retention or seconds(retention) == 0,
     }
     return frozenset(trait for trait, holds in found.items() if holds)
 

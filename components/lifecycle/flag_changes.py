@@ -58,7 +58,8 @@ def _had(view: View, program: str, on_hosts: Mapping[str, bytes]) -> Iterator[st
     if view.stored is None:
         return
     yield from (view.stored.pinned_flags or {}).get(TOLERATED, ())
-    has = traits(view.settings, (host.roles for host in view.stored.roster))
+    etcd = next((command.flags for command in commands.defined(view, "etcd", layout.ETCD)), None)
+    has = traits(view.settings, (host.roles for host in view.stored.roster), etcd)
     for command in commands.defined(view, ROLES[program], SERVICES[program]):
         flags = _flags_of(command, program)
         files = {**on_hosts, **command.files}

@@ -5,7 +5,7 @@ import re
 
 import pytest
 import yaml
-from pulumi_slipway.config import controllers, flag_rules
+from pulumi_slipway.config import cautions, controllers, flag_rules
 from pulumi_slipway.config.flag_limits import LIMITS, Breach
 from pulumi_slipway.errors import Refusal
 from pulumi_slipway.lifecycle import flag_changes, named_files, pinned_flags
@@ -71,8 +71,9 @@ HARMFUL = [
         ("kubelet-certificate-authority", "/hunter2"),
         ("kubelet-preferred-address-types", "ExternalIP"),
     ),
-    {"hosts": [MASTER], "endpoint": "api.example.com", "flags": {"apiserver": {"anonymous-auth": False}}},
-    {"hosts": [MASTER], "endpoint": "api.example.com"} | in_file("apiserver", "authentication-config", "anonymous: {}"),
+    {"flags": {"apiserver": {"etcd-compaction-interval": 0}, "etcd": {"auto-compaction-retention": 0}}},
+    {"hosts": [MASTER], "flags": {"apiserver": {"allow-privileged": False}}},
+    in_file("apiserver", "authentication-config", "anonymous: {}"),
     in_file("apiserver", "authentication-config", "---\nanonymous:\n  enabled: false\n"),
     in_file("apiserver", "authentication-config", {"anonymous": {"enabled": True, "conditions": [{"path": "/a"}]}}),
     in_file("apiserver", "authorization-config", {"authorizers": [{"type": "Webhook"}]}),
@@ -123,8 +124,28 @@ HARMFUL = [
     {"kubeletConfig": {"clusterDNS": None}},
     {"hosts": [MASTER, WORKER | {"kubeletConfig": {"authorization": {"mode": "AlwaysAllow"}}}]},
 ]
+COMPACTED_BY_ETCD = {"apiserver": {"etcd-compaction-interval": 0}, "etcd": {"auto-compaction-retention": "1h"}}
+HARMING_WORKERS = [
+    *each(
+        "apiserver",
+        ("enable-bootstrap-token-auth", False),
+        ("enable-aggregator-routing", False),
+        ("disable-admission-plugins", "ServiceAccount"),
+        ("kubelet-preferred-address-types", "ExternalIP"),
+    ),
+    *each(
+        "controllerManager", ("controllers", None), ("allocate-node-cidrs", False), ("node-monitor-grace-period", "5s")
+    ),
+    in_file("scheduler", "config", KUBECONFIG | {"profiles": [{"schedulerName": "other"}]}),
+    *each("kubelet", ("runonce", True)),
+]
 HARMLESS = [
     {},
+    {"flags": COMPACTED_BY_ETCD},
+    {
+        "network": {"plugin": "none"},
+        "flags": {"controllerManager": {"allocate-node-cidrs": False, "cidr-allocator-type": "CloudAllocator"}},
+    },
     *each(
         "apiserver",
         ("profiling", None),
@@ -202,6 +223,29 @@ def test_a_first_balancer_is_refused_where_it_would_be_blind():
     flags = {"apiserver": {"anonymous-auth": False}}
     [finding] = refusals(edited(running(hosts=[MASTER], flags=flags), hosts=[MASTER, BALANCER], flags=flags))
     assert "/readyz" in finding
+
+
+@pytest.mark.parametrize("raw", HARMING_WORKERS, ids=str)
+def test_what_harms_only_workers_is_refused_with_the_first_worker(raw):
+    alone = edited(running(hosts=[MASTER]), hosts=[MASTER], **raw)
+    assert refusals(alone) == flag_rules.warnings(alone.settings) == []
+    assert refusals(edited(alone.applied(), hosts=[MASTER, WORKER], **raw))
+
+
+def test_the_last_compaction_is_not_given_up():
+    [finding] = refusals(edited(running(flags=COMPACTED_BY_ETCD), flags=COMPACTED_BY_ETCD | {"etcd": {}}))
+    assert "stops compaction" in finding
+
+
+@pytest.mark.parametrize(("endpoint", "warned"), [("api.example.com", True), (MASTER["address"], False)])
+@pytest.mark.parametrize(
+    "raw",
+    [*each("apiserver", ("anonymous-auth", False)), in_file("apiserver", "authentication-config", "anonymous: {}")],
+)
+def test_a_balancer_of_the_operators_own_gets_a_warning(raw, endpoint, warned):
+    cluster = blank(hosts=[MASTER], endpoint=endpoint, **raw)
+    assert refusals(cluster) == flag_rules.warnings(cluster.settings) == []
+    assert any("/readyz" in warning for warning in cautions.warnings(cluster.settings)) == warned
 
 
 def test_a_list_of_controllers_may_found_a_cluster_but_not_narrow_one():
