@@ -33,7 +33,7 @@ def fits(workspace: Workspace, stack: str) -> bool:
 
 
 def opens(passphrase: bytes, salt: str) -> bool:
-    """Whether this is a salt's passphrase. Pulumi's salt is `v1:SALT:v1:NONCE:TEXT`, and only it decrypts TEXT."""
+    """Whether a passphrase fits Pulumi's salt, `v1:SALT:v1:NONCE:TEXT`: only the right one decrypts TEXT."""
     from cryptography.exceptions import InvalidTag
     from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
