@@ -75,7 +75,7 @@ def _daemons(view: View, host: HostSettings) -> list[Daemon]:
 
 
 def _after_a_moment(readiness: Readiness) -> Readiness:
-    """Neither program says when it has read its configuration."""
+    """Delays a readiness check, since neither haproxy nor keepalived says when it has read its configuration."""
 
     async def obstacle(site: Site) -> str | None:
         await asyncio.sleep(0.5)

@@ -8,7 +8,7 @@ from ..host.host import lines
 
 
 def bind(view: View, host: HostSettings) -> str:
-    """On every address, so that the virtual IP is served the moment that it arrives."""
+    """haproxy's `bind` line. It listens on every address, so that the virtual IP is served as soon as it arrives."""
     port = view.settings.balancer.port
     if host.root:
         return f"  bind {Endpoint(host.address, port)}"
@@ -23,12 +23,18 @@ def interface(view: View, host: HostSettings) -> str | None:
 
 
 def _check_milliseconds(view: View) -> int:
-    """Two checks fail well within a master's "not ready" time. haproxy allows a handshake no longer than this."""
+    """The interval of haproxy's health checks, so that two fail well within a master's "not ready" time.
+
+    haproxy also allows a check's handshake no longer than this.
+    """
     return min(max(200 * view.settings.upgrade.shutdown_delay_seconds, 500), 2000)
 
 
 def haproxy(view: View, host: HostSettings) -> str:
-    """A master that leaves stays a backend until it has stopped: it may be the only one that is ready."""
+    """haproxy's configuration.
+
+    A master that leaves stays a backend until it has stopped: it may be the only one that is ready.
+    """
     masters = {
         f"{master.name}{'' if view.keeps(master, 'master') else ':leaving'}": Endpoint(master.address)
         for master in view.enrolled("master")

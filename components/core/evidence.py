@@ -55,7 +55,7 @@ def keys_in_use(facts: Facts, keyring: Keyring, kind: Kind) -> KeysInUse:
 
 
 def revoked(facts: Facts) -> list[int]:
-    """The serials that the host's etcd member turns away."""
+    """The certificate serials in the revocation list of the host's etcd member."""
     try:
         crl = x509.load_der_x509_crl(facts.files.content(f"{layout.PKI}/etcd/revoked.crl") or b"")
     except ValueError:

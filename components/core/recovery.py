@@ -1,4 +1,4 @@
-"""The record from what the hosts show: rebuilt when no copy can be read, and corrected when the newest is stale. Pure.
+"""Rebuilds the record from the hosts when no copy can be read, and corrects it when the newest is stale. Pure.
 
 A run writes the record before it changes what the record describes. So hosts may lag behind a sound record, but they
 are never ahead of it.
@@ -124,7 +124,7 @@ def _generations(view: "View", kind: Kind) -> list[Key]:
 
 
 def _stance(view: "View", kind: Kind, in_use: Sequence[KeysInUse]) -> Stance:
-    """Trusts every key that a host does, and signs with the newest that one signs with."""
+    """Derives a rotation state from the hosts: it trusts every key that one does, and signs with the newest in use."""
     wanted = asked(kind, view.settings)
     fullest_first = sorted(in_use, key=lambda keys: len(keys.trusted), reverse=True)
     trusted = {key.id: key for keys in fullest_first for key in keys.trusted}
@@ -145,7 +145,7 @@ def _stance(view: "View", kind: Kind, in_use: Sequence[KeysInUse]) -> Stance:
 
 
 def _current(view: "View", kind: Kind, stance: Stance, in_use: Sequence[KeysInUse]) -> Stance:
-    """The recorded stance, unless the hosts have been through a rotation that it does not know."""
+    """The recorded rotation state, unless the hosts have been through a rotation that it does not know."""
     recorded = view.keyring.get(stance.active)
     signing = [keys.active for keys in in_use if keys.active]
     if recorded is None or not signing:
@@ -162,7 +162,7 @@ def _current(view: "View", kind: Kind, stance: Stance, in_use: Sequence[KeysInUs
 
 
 def _etcd_id(proven: Hosts) -> int:
-    """The etcd cluster that most members run, or else hold. The data of any other is then refused, never moved."""
+    """The id of the etcd cluster that most members run, or else hold. Any other's data is refused, never moved."""
     holders = [facts for facts in proven.values() if facts.data and facts.data.cluster]
     running = [facts for facts in holders if facts.service(layout.ETCD).running]
     counts = Counter(facts.data.cluster for facts in running or holders if facts.data)
@@ -183,7 +183,7 @@ def _unrecorded_etcd(view: "View", record: Record, proven: Hosts) -> int | None:
 
 
 def _founding(view: "View", proven: Hosts, etcd_id: int) -> Founding:
-    """Always a closed one, so that no run founds etcd anew."""
+    """The `founding` of a recovered record. It is always closed, so that no run bootstraps etcd anew."""
     holders = {host: facts for host, facts in proven.items() if facts.data and facts.data.cluster == etcd_id}
     versions = [version for facts in holders.values() if (version := running_version(facts, layout.ETCD))]
     return Founding(

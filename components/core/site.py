@@ -1,4 +1,4 @@
-"""A cluster as a run works on it: the means to look at its hosts, and to change them alone."""
+"""A cluster as a run works on it: the means to survey its hosts, to lock them, and to write their record."""
 
 import asyncio
 import getpass
@@ -39,7 +39,7 @@ class Run:
     stack: str | None = None
     saved: Record | None = None
     latest: View | None = None
-    # Once set, no further step begins.
+    # Why the run is ending. Once it is set, no further step begins.
     halted: str | None = None
     # What failed on single hosts, and did not stop the others. The run ends by saying it.
     unfinished: list[str] = field(default_factory=list)
@@ -70,12 +70,12 @@ class Site:
         return self.run.fleet.host(host, self.settings)
 
     async def view(self, *about: HostSettings) -> View:
-        """Current for the hosts that it is about, or for all if none is named."""
+        """A view with current facts for the hosts that it is `about`, or for all if none is named."""
         addresses = {host.address for host in about}
         return await self._view(lambda host: not addresses or host.address in addresses)
 
     async def known(self) -> View:
-        """From the looks already taken, for what no step since can have changed, such as who is enrolled."""
+        """A view from cached facts. Use it only for what no step since can have changed, such as who is enrolled."""
         return await self._view(lambda _: False)
 
     async def _view(self, current: Callable[[HostSettings], bool]) -> View:
@@ -86,7 +86,7 @@ class Site:
         # A host on the roster may have a newer record, with more hosts.
         while unseen := [host for host in view.recorded_hosts if host.address not in view.seen]:
             view = await self._widened(view, unseen, current)
-        # What plans derive from a view is kept with it.
+        # Reuse an equal view, since what plans derive from a view is cached with it.
         if not (self.run.latest and view.repeats(self.run.latest)):
             self.run.latest = view
         return self.run.latest.without_maintenance()
@@ -125,7 +125,10 @@ class Site:
         return await self.view(*hosts)
 
     async def lock(self, view: View, voters: Collection[str] | None = None) -> None:
-        """Locks each control-plane host that answers. Given etcd's `voters`, those must include most of its hosts."""
+        """Locks each control-plane host that answers.
+
+        Given etcd's `voters`, it refuses unless it locks most of them.
+        """
         if voters is not None:
             self.run.lock.voters = voters
         await self.run.lock.take(self, view)
@@ -148,7 +151,7 @@ class Site:
         await self._write(view.record, view)
 
     async def _write(self, record: Record, view: View) -> None:
-        # The clock keeps it ahead of a record that a long-lost host brings back.
+        # The serial follows the clock, to stay ahead of a record that a long-lost host brings back.
         self.run.saved = record = record.but(serial=max(record.serial + 1, time.time_ns() // 1_000_000))
         keepers = [host for host in record.roster if layout.is_control_plane(host) and view.is_ours(host)]
         file = files.File(layout.RECORD, record.dump())
@@ -159,7 +162,7 @@ class Site:
 
 
 async def together(jobs: Iterable[Awaitable[T]]) -> list[T]:
-    """Runs all to their end, and only then raises the first failure: none is cut off half way."""
+    """Runs jobs concurrently to their end, and only then raises the first failure, so that none is cut off."""
     tasks = [asyncio.ensure_future(job) for job in jobs]
     results = await asyncio.gather(*tasks, return_exceptions=True)
     # A job may also return an error as its result, for its caller to weigh.

@@ -13,7 +13,7 @@ from .facts import Blind, Facts
 from .keyring import KINDS, Identity, Key, Keyring, Kind, asked
 from .record import Record, Stance
 
-# The roles of which a protected cluster loses no hosts unasked.
+# The roles whose hosts a protected cluster does not lose unless `remove` names them.
 COUNTED: tuple[Role, ...] = ("master", "etcd", "worker")
 _MOMENT = timedelta(seconds=2)
 
@@ -24,7 +24,7 @@ class View:
     identity: Identity
     seen: Mapping[str, Facts | Blind]
     now: datetime
-    # What this run itself wrote, which facts from earlier in the run don't show.
+    # The record that this run itself wrote, which facts from earlier in the run don't show.
     saved: Record | None = None
     # The hosts that the stack's state knows from the last run.
     leads: tuple[HostSettings, ...] = ()
@@ -35,7 +35,7 @@ class View:
         return self.identity.keyring.cluster
 
     def repeats(self, other: "View") -> bool:
-        """Whether both come of the very same looks, and at nearly the same time."""
+        """Whether both views come from the very same surveys, and were made at nearly the same time."""
         if abs(self.now - other.now) > _MOMENT or list(self.seen) != list(other.seen):
             return False
         mine, theirs = ((v.settings, v.identity, v.saved, v.leads, *v.seen.values()) for v in (self, other))
@@ -74,7 +74,10 @@ class View:
         return self.stored is not None and host.address in self.stored.maintenance
 
     def without_maintenance(self) -> "View":
-        """The view with the hosts in maintenance counted as down. One that has left the list is cleared like any."""
+        """The view with the hosts in maintenance counted as down.
+
+        A host that is no longer listed is not: it is cleared like any other.
+        """
         away = {
             host.address: Blind(f"it is in maintenance, until: slipway maintenance end {host.name}", down=True)
             for host in (self.stored.roster if self.stored else ())
@@ -91,7 +94,7 @@ class View:
 
     @cached_property
     def keyring(self) -> Keyring:
-        """State may be older than the masters, or ahead of them."""
+        """The state's keys together with the masters', since either may be ahead of the other."""
         rings = (facts.keyring for facts in self._facts)
         return self.identity.keyring.union(
             key for ring in rings if ring and ring.cluster == self.cluster for key in ring.keys
@@ -110,7 +113,10 @@ class View:
 
     @cached_property
     def stored(self) -> Record | None:
-        """The cluster's record, without the stack file's edits. Where the copies are lost or stale, the hosts tell."""
+        """The cluster's record, without the stack file's edits.
+
+        If its copies are lost or stale, it is rebuilt or corrected from the hosts.
+        """
         copy = self.newest_copy
         if self.saved and (copy is None or self.saved.serial >= copy.serial):
             return self.saved
@@ -118,7 +124,7 @@ class View:
 
     @cached_property
     def record(self) -> Record:
-        """The record once the Claim has entered the settings in it, which in a preview is yet to happen."""
+        """The record as it is once the Claim has entered the settings in it, which in a preview is yet to happen."""
         owner = self.identity.owner
         record = self.stored or Record(
             cluster=self.cluster,
@@ -128,7 +134,7 @@ class View:
             stances={kind: self._at_once(kind) for kind in KINDS},
         )
         if self.key(record.stances["authority"].active).expires < self.now:
-            # Nothing works under an expired authority, so there is nothing to be gentle with.
+            # Nothing works under an expired CA, so it is replaced at once, with no rotation.
             record = record.but(stances={**record.stances, "authority": self._at_once("authority")})
         endpoint = str(self.endpoint)
         return record.but(
@@ -187,7 +193,7 @@ class View:
 
     @property
     def serving_endpoint(self) -> Endpoint:
-        """One that is only in the stack file does not serve yet."""
+        """The endpoint that was last applied. A new one that is only in the stack file does not serve yet."""
         return Endpoint.parse(self.stored.endpoints[0]) if self.stored and self.stored.endpoints else self.endpoint
 
     def goal(self, kind: Kind) -> Key:
@@ -209,5 +215,5 @@ class View:
         return self.key(self.record.stances[kind].active)
 
     def trusted(self, kind: Kind) -> list[Key]:
-        """Newest first."""
+        """The trusted keys of one kind, newest first."""
         return [self.key(key_id) for key_id in reversed(self.record.stances[kind].trusted)]

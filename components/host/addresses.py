@@ -8,7 +8,7 @@ Network = ipaddress.IPv4Network | ipaddress.IPv6Network
 
 
 class Addresses:
-    """Parses and sorts them once, so that a comparison costs a binary search a network, however many they are."""
+    """IP addresses, parsed and sorted once, so that comparing them with a network costs one binary search."""
 
     def __init__(self, addresses: Iterable[str]) -> None:
         parsed = {text: ipaddress.ip_address(text) for text in addresses}

@@ -73,7 +73,7 @@ def choose(ids: Sequence[str], programs: Collection[str]) -> Family:
 
 
 def state_probe(packages: Sequence[str]) -> str:
-    """Asks in every family's way, since the same survey is the one that tells the family."""
+    """A script that prints the packages' states in every family's way, since the family is not known before it runs."""
     probes = (family.state_probe for family in FAMILIES if family.state_probe)
     return "\n".join(probe.replace("PACKAGES", shlex.join(packages)) for probe in probes)
 

@@ -27,7 +27,7 @@ _ON_LINK, _THROUGH_GATEWAY = re.compile(_ROUTE % "0{8}"), re.compile(_ROUTE % r"
 class Disk:
     device: str
     free: int
-    # Those of its mount, such as `ro` and `noexec`.
+    # The options of its mount, such as `ro` and `noexec`.
     options: frozenset[str] = frozenset()
 
 
@@ -92,7 +92,10 @@ class System:
 
 
 def _networks(routes: Iterable[tuple[str, str]]) -> dict[Network, str]:
-    """Leaves out the default route. Of two interfaces on one network, the last by name counts."""
+    """Parses routes into each network's interface, without the default route.
+
+    Of two interfaces on one network, the last by name counts.
+    """
     networks = ((ipaddress.ip_network(network, strict=False), name) for network, name in routes)
     return {network: name for network, name in sorted(networks, key=lambda route: route[1]) if network.prefixlen}
 
@@ -112,8 +115,8 @@ KERNEL_FILES = _BOOT, _IPV4, _IPV6, _INTERFACES, _ROUTES, _MOUNTS = (
     "/proc/net/route",
     "/proc/self/mounts",
 )
-# The kernel lists the listeners first, in state 0A, and a busy host has megabytes of connections after them.
-# With no IPv6 socket in use, it would search its whole table for one.
+# A script that prints the listening sockets. The kernel lists them first, in state 0A, and a busy host has megabytes of
+# connections after them. With no IPv6 socket in use, it would search its whole table for one.
 LISTENERS = """\
 listeners() { while read -r _ at _ state _; do case $state in st) ;; 0A) echo "$at";; *) break;; esac; done; }
 [ ! -r /proc/net/tcp ] || listeners </proc/net/tcp
@@ -122,7 +125,10 @@ sockets=; [ ! -r /proc/net/sockstat6 ] || read -r _ _ sockets </proc/net/socksta
 
 
 def probes(host: HostSettings, disks: Sequence[str]) -> tuple[tuple[str, str], ...]:
-    """`disks` are the folders whose free space matters; each is judged by the nearest one that exists."""
+    """The probes that `parse` reads.
+
+    `disks` are the folders whose free space matters; each is judged by the nearest one that exists.
+    """
     return (
         ("machine", "uname -m"),
         ("namespace", "readlink /proc/self/ns/net"),
@@ -147,7 +153,11 @@ def _disks(host: HostSettings, folders: Sequence[str]) -> str:
 
 
 def parse(host: HostSettings, said: Mapping[str, str], asked: float, answered: float) -> System:
-    """`asked` and `answered` are our clock before and after; the host's is skewed by what lies outside."""
+    """Parses the output of `probes`.
+
+    `asked` and `answered` are our clock before and after the survey; the host's skew is how far its clock lies outside
+    them.
+    """
     clock = int(said["clock"])
     ipv6 = [(str(ipaddress.IPv6Address(int(row[0], 16))), row) for row in _rows(said[_IPV6])]
     user = re.match(r"uid=(\d+)\S* gid=(\d+)", said["user"])
@@ -187,7 +197,10 @@ def _routes(pattern: re.Pattern[str], table: str) -> list[tuple[str, str]]:
 
 
 def _local_addresses(trie: str) -> frozenset[str]:
-    """Each is the last word before its mark. A pattern would be tried at every letter of every other route."""
+    """The host's IPv4 addresses in /proc/net/fib_trie, each the last word before its mark.
+
+    A regular expression would be tried at every letter of every other route.
+    """
     before_marks = trie.split("/32 host LOCAL")[:-1]
     return frozenset(word for text in before_marks for word in text.rsplit(maxsplit=1)[-1:])
 
@@ -197,12 +210,15 @@ def _rows(text: str) -> list[list[str]]:
 
 
 def _address(digits: str) -> str:
-    """The kernel prints each 32-bit word in the machine's byte order, little-endian on both architectures."""
+    """Decodes an address from /proc/net.
+
+    The kernel prints each 32-bit word in the machine's byte order, little-endian on both architectures.
+    """
     return str(ipaddress.ip_address(b"".join(bytes.fromhex(digits[i : i + 8])[::-1] for i in range(0, len(digits), 8))))
 
 
 def _space(rows: Sequence[str], mounts: Mapping[str, frozenset[str]]) -> Iterator[tuple[str, Disk]]:
-    """The rows are the folders, then their free blocks, then their devices."""
+    """Parses the output of `_disks`: the folders, then their free blocks, then their devices."""
     count = len(rows) // 3
     for index in range(count):
         folder, space, place = rows[index::count]

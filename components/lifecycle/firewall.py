@@ -12,7 +12,10 @@ _SECONDS = 4
 
 
 def needs(view: View, host: HostSettings) -> list[tuple[HostSettings, int]]:
-    """Only where one end is new: between the hosts of a running cluster, the services themselves are the test."""
+    """The hosts and ports that this host must be tested to reach.
+
+    Only pairs with a new end count: between the hosts of a running cluster, the services themselves are the test.
+    """
     wanted: list[tuple[HostSettings, int]] = []
     if "etcd" in host.roles:
         wanted += [(other, layout.PEER_PORT) for other in view.with_role("etcd")]
@@ -31,7 +34,7 @@ def needs(view: View, host: HostSettings) -> list[tuple[HostSettings, int]]:
 
 
 def _is_there(view: View, host: HostSettings) -> bool:
-    """A mistyped address is a finding already, and may be a stranger's."""
+    """Whether the host has its address. A mistyped one is reported already, and may be a stranger's."""
     return view.sees(host) and view.facts(host).system.has_address(host.address)
 
 
@@ -48,7 +51,7 @@ async def findings(site: Site, view: View) -> list[str]:
 
 
 async def _probe(site: Site, view: View, host: HostSettings) -> list[str]:
-    """Nothing listens yet, so "refused" means that the way is open."""
+    """Reports the ports that a host can't reach. Nothing listens yet, so "refused" means that the way is open."""
     targets = needs(view, host)
     attempts = (
         f"""{{ said=$(timeout {_SECONDS} bash -c 'exec 3<>"/dev/tcp/$0/$1"' {shlex.quote(other.address)} {port} 2>&1)"""

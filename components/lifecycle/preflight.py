@@ -60,7 +60,10 @@ def _clock(view: View, host: HostSettings) -> Iterator[str]:
 
 
 def _ports(view: View, host: HostSettings) -> Iterator[str]:
-    """Our own listener from an earlier run is no conflict, nor is a container with our name, which we replace."""
+    """Reports the ports that are needed but in use.
+
+    Our own listener from an earlier run is no conflict, nor is a container with our name, which we replace.
+    """
     facts = view.facts(host)
     for name in layout.services_of(host):
         state = facts.service(name)

@@ -26,7 +26,7 @@ def user(host: HostSettings) -> str:
 
 
 def flaw(view: View, host: HostSettings, certificate: x509.Certificate | None) -> str | None:
-    """What a kubelet can't mend by renewing, or would mend too late."""
+    """Why a kubelet's certificate is unusable in a way that its own renewal would not mend in time, or None."""
     if certificate is None:
         return "it has no certificate"
     if x509.subject_of(certificate).user != user(host):
@@ -37,7 +37,7 @@ def flaw(view: View, host: HostSettings, certificate: x509.Certificate | None) -
 
 
 def cause(view: View, machine: Machine) -> str | None:
-    """Why it has to join, or to join again."""
+    """Why the kubelet has to join, or to join again. None if it need not."""
     client, serving = map(machine.certificate, (paths.CLIENT_PAIR, paths.SERVING_PAIR))
     return flaw(view, machine.host, client) or (flaw(view, machine.host, serving) if serving else None)
 
@@ -50,7 +50,7 @@ def holding(host: HostSettings, pair: str, otherwise: str) -> Readiness:
 
 
 def join(view: View, kubelet: Daemon, why: str) -> list[Step]:
-    """Its pods keep running."""
+    """Plans the kubelet's TLS bootstrap, which replaces any certificates that it has. Its pods keep running."""
     host, services = kubelet.host, manager(kubelet.host)
 
     async def hand_token(site: Site) -> None:

@@ -1,7 +1,7 @@
 """Steps that take a worker's services, pods and files off a host.
 
-They go by the ledger, and by the known places in case that is damaged. Whatever shows that a service is ours goes
-last, so a removal that was cut off is repeated.
+They go by the ledger, and by the known paths in case that is damaged. Whatever shows that a service is ours goes last,
+so a removal that was cut off is repeated.
 """
 
 from ..config import HostSettings, Settings
@@ -44,10 +44,13 @@ def holds_worker(facts: Facts) -> bool:
 
 
 def worker(settings: Settings, host: HostSettings, facts: Facts) -> list[Step]:
-    """containerd's images stay, and so does all that pods wrote to the host's own folders."""
+    """Plans to take the worker role off a host.
+
+    containerd's images stay, and so does all that pods wrote to the host's own folders.
+    """
     machine = Machine(host, facts)
     pods = lines(_END_PODS, _UNMOUNT, f"rm -rf --one-file-system {_KUBELETS_OWN}", _without_bridge(settings))
-    # The host's own unit, which ours stood in for, may serve Docker.
+    # Start the host's own containerd again, since Docker may need it.
     packaged = "systemctl --quiet enable --now containerd.service 2>/dev/null || :"
     return [
         *_service(machine, paths.KUBELET, pods, " and end its pods"),
@@ -90,18 +93,21 @@ def _without_bridge(settings: Settings) -> str:
 
 
 def _service(machine: Machine, name: str, then: str, what_else: str = "", afterwards: str = "") -> list[Step]:
-    """`then` runs once the service has stopped, and `afterwards` once the host has its own unit back."""
+    """Plans to stop and remove one of a worker's services.
+
+    `then` runs once the service has stopped, and `afterwards` once the host has its own unit back.
+    """
     if not machine.facts.files.holds(name):
         return []
     host, listing, services = machine.host, machine.facts.files, manager(machine.host)
     owned = {*places.fixed_paths(name), *(path for path, group in listing.owned.items() if group == name)}
-    # Its files are written before its unit, so the unit may still be the host's own.
+    # A service's files are written before its unit, so the unit may still be the host's own.
     defined = listing.defines(name)
     unit = files.remove(host, [services.definition_path(name)], listing, keep=False, group=places.DEFINITIONS)
     commands = lines(
         services.stop(name),
         then,
-        # With the note of how it started, or the distribution's containerd would later pass for ours.
+        # Remove the note of how it started too, or the distribution's containerd would later pass for ours.
         f"rm -f {ready_path(name)} {STARTED}/{name}.*",
         unit if defined else "",
         services.redefined(),

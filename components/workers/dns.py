@@ -30,7 +30,10 @@ _SECONDS = 120
 
 
 def objects(view: View, upstream: bool) -> list[Object]:
-    """`upstream`: the workers have name servers. Without any, CoreDNS refuses to start if it is told to forward."""
+    """CoreDNS's objects.
+
+    `upstream` means that the workers have name servers: without any, CoreDNS refuses to start if it is told to forward.
+    """
     settings, selector = view.settings, {"matchLabels": _LABELS}
     rules = [
         {"apiGroups": [""], "resources": ["endpoints", "namespaces", "pods", "services"], "verbs": ["list", "watch"]},
@@ -48,7 +51,7 @@ def objects(view: View, upstream: bool) -> list[Object]:
         new("ConfigMap", _NAME, SYSTEM, data={"Corefile": _corefile(settings, upstream)}),
         new("Service", "kube-dns", SYSTEM, _LABELS, spec=service),
         new("Deployment", _NAME, SYSTEM, _LABELS, spec=deployment),
-        # With one place to run, a budget would block every drain.
+        # With only one worker to run on, a disruption budget would block every drain.
         *([budget] if len(_homes(settings)) > 1 else []),
     ]
 
@@ -58,7 +61,7 @@ def _repelling(host: HostSettings) -> list[str]:
 
 
 def _homes(settings: Settings) -> Sequence[HostSettings]:
-    """It keeps off tainted workers, unless there are no others."""
+    """The workers on which CoreDNS may run: those with no taint that repels it or, if there are none, all."""
     workers = settings.with_role("worker")
     return [host for host in workers if not _repelling(host)] or workers
 
@@ -115,7 +118,10 @@ def _pod(settings: Settings) -> dict[str, Any]:
 
 
 def wait() -> Step:
-    """Only warns: the nodes are sound without it, and the kubelets go on trying to pull."""
+    """The step that waits for CoreDNS.
+
+    It only warns if CoreDNS does not serve: the nodes are sound without it, and the kubelets go on trying to pull.
+    """
 
     async def action(site: Site) -> None:
         server = await api.connect(site)

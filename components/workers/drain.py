@@ -18,12 +18,16 @@ _SHOWN = 5
 
 
 def step(host: HostSettings | None, node: Node, abandoned: bool = False) -> Step:
-    """`abandoned`: its host is out of reach for good. Once no kubelet reports, no budget is served by its pods."""
+    """The step that drains a node.
+
+    `abandoned` means that its host is out of reach for good: once no kubelet reports, its pods serve nobody, so
+    disruption budgets are not waited for.
+    """
 
     async def action(site: Site) -> None:
         seconds = site.settings.upgrade.drain_timeout_seconds
         first = await pods(await api.connect(site), node.name)
-        # The masters may just have been rolled.
+        # The masters may just have been restarted, so check that the controllers and the scheduler are at work.
         if first and not abandoned and (idle := await leaders.absent(site)):
             raise SlipwayError(
                 f"{idle}, so an evicted pod would stay in its Services, or not be replaced.\n"
@@ -32,7 +36,7 @@ def step(host: HostSettings | None, node: Node, abandoned: bool = False) -> Step
         for pod in first:
             if not pod["metadata"].get("ownerReferences"):
                 site.voice.warn(f"{node.name}: pod {_name(pod)} has no controller, so nothing will replace it.")
-        # A pod that tolerates the cordon may come back for ever.
+        # Wait only for the pods that are there now, since one that tolerates the cordon may come back for ever.
         uids = {pod["metadata"]["uid"] for pod in first}
         if left := await until(seconds, lambda: _attempt(site, node.name, uids, abandoned)):
             raise SlipwayError(
@@ -49,7 +53,7 @@ async def pods(server: api.Api, node: str) -> list[Pod]:
 
 
 def has_to_leave(pod: Pod) -> bool:
-    """A DaemonSet's pod and a static one belong to the node, and one that has ended is only a record."""
+    """Whether a drain must evict this pod. DaemonSet and static pods stay, and so do pods that have ended."""
     owners = {owner["kind"] for owner in pod["metadata"].get("ownerReferences", ()) if owner.get("controller")}
     static = "kubernetes.io/config.mirror" in pod["metadata"].get("annotations", {})
     return not (static or "DaemonSet" in owners or pod["status"].get("phase") in ("Succeeded", "Failed"))
@@ -76,7 +80,7 @@ async def _attempt(site: Site, name: str, uids: set[str], abandoned: bool) -> st
 
 
 async def _evict(server: api.Api, pod: Pod) -> str | None:
-    """Says why it was refused."""
+    """Evicts a pod. Returns why the eviction was refused, or None."""
     namespace, name, uid = (pod["metadata"][key] for key in ("namespace", "name", "uid"))
     body = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": name}}
     body["deleteOptions"] = {"preconditions": {"uid": uid}}

@@ -13,7 +13,10 @@ _LAST_WITH_CGROUP_V1 = 34
 
 
 def findings(settings: Settings, machine: Machine, workers: Addresses | None = None) -> list[str]:
-    """`workers` are the workers' addresses, which a caller that checks many machines parses once."""
+    """Lists why a machine is unfit.
+
+    `workers` are the workers' addresses, which a caller that checks many machines parses once.
+    """
     found = [*_packages(settings, machine)]
     found += _neighbours(settings, machine, workers or network.worker_addresses(settings))
     if "worker" in machine.host.roles:
@@ -65,7 +68,7 @@ def _remains(settings: Settings, machine: Machine) -> Iterator[str]:
 
 
 def _other_network(settings: Settings, machine: Machine) -> Iterator[str]:
-    """containerd uses the first by name."""
+    """Reports a CNI configuration that sorts before ours, since containerd uses the first by name."""
     for path in machine.facts.files.under(paths.CNI_CONFIGS) if network.is_ours(settings) else ():
         if path < paths.CNI_CONFIG and path.endswith((".conf", ".conflist", ".json")):
             yield f"{path} would be used instead of our pod network. Remove it, or set slipway:network.plugin: none."

@@ -1,4 +1,4 @@
-"""Images from the operator's archives. An archive stays on the worker, for when the kubelet has collected one."""
+"""Images from the operator's archives. An archive stays on the worker, in case the kubelet deletes an image."""
 
 import asyncio
 import shlex
@@ -18,14 +18,14 @@ from ..host.host import lines
 from . import paths
 from .machine import Machine
 
-# The kubelet does not collect an image that has this label.
+# The kubelet's garbage collection spares an image that has this label.
 _PINNED = "io.cri-containerd.pinned=pinned"
 
 
 @dataclass(frozen=True)
 class Archive:
     build: Build
-    # By name.
+    # The digest of each image in the archive, by name.
     digests: Mapping[str, str]
 
     @property

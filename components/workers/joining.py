@@ -48,7 +48,7 @@ def _published(view: View) -> list[Object]:
 
 
 def _readable(namespace: str, name: str, data: dict[str, Any], role: str, readers: list[Object]) -> list[Object]:
-    """JSON is YAML."""
+    """A ConfigMap, and the RBAC that lets `readers` get it. Its values are JSON, which is valid YAML."""
     rules = [{"apiGroups": [""], "resources": ["configmaps"], "resourceNames": [name], "verbs": ["get"]}]
     return [
         new("ConfigMap", name, namespace, data={key: json.dumps(value, indent=2) for key, value in data.items()}),
@@ -69,7 +69,10 @@ def _cluster(view: View) -> dict[str, Any]:
 
 
 def _proxy(view: View) -> list[Object]:
-    """Our workers run kube-proxy as a service, with the kubelet's certificate. Other nodes expect a DaemonSet."""
+    """The objects of kube-proxy.
+
+    Our workers run it as a service, with the kubelet's certificate, so the DaemonSet is only for other nodes.
+    """
     login = kubeconfigs.render(view, {"tokenFile": f"{_TOKEN_FOLDER}/token"}, f"{_TOKEN_FOLDER}/ca.crt")
     labels = {"k8s-app": paths.PROXY}
     template = {"metadata": {"labels": labels}, "spec": _proxy_pod(view)}
@@ -99,7 +102,7 @@ def _proxy_pod(view: View) -> dict[str, Any]:
         ],
         "env": [
             {"name": "NODE", "valueFrom": {"fieldRef": {"fieldPath": "spec.nodeName"}}},
-            # So that the pods are replaced when these change.
+            # Nothing reads this. It has the pods replaced when the endpoint or the CA changes.
             {"name": "SLIPWAY_TRUST", "value": f"{view.endpoint} {trust_digest(view)}"},
         ],
         "securityContext": {"privileged": True},
@@ -118,5 +121,5 @@ def _proxy_pod(view: View) -> dict[str, Any]:
 
 
 def trust_digest(view: View) -> str:
-    """A pod reads the cluster's CA only when it starts."""
+    """A digest of the trusted CAs, to put in a pod's template: a pod reads the cluster's CA only when it starts."""
     return hashlib.sha256(Trust.of(view, catalogue.CLUSTER_CA).bundle.encode()).hexdigest()[:16]

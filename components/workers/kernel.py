@@ -30,7 +30,7 @@ def packages(settings: Settings, machine: Machine) -> list[Step]:
 
 
 def plan(machine: Machine) -> list[Step]:
-    """In files for the next boot, and in the running kernel."""
+    """Plans the kernel modules and sysctls, in files for the next boot and in the running kernel."""
     host = machine.host
     sysctls = (
         ("net.ipv6.conf.all.forwarding", "net.bridge.bridge-nf-call-ip6tables")

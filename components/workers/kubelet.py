@@ -33,7 +33,11 @@ def config(settings: Settings, machine: Machine) -> dict[str, Any]:
 
 
 def _epoch(view: View, node: Node | None) -> File:
-    """What a running kubelet would go on holding from before: pods' tokens, a restored etcd's future, its Node."""
+    """A file whose change restarts the kubelet and kube-proxy, which both watch it.
+
+    It changes with the active CA, the token key, etcd's cluster and the Node's uid. A running kubelet would go on with
+    its pods' old tokens, with revisions that a restored etcd has yet to reach, or with its old Node.
+    """
     record = view.record
     rows = {
         "authority": record.stances["authority"].active,
@@ -45,7 +49,7 @@ def _epoch(view: View, node: Node | None) -> File:
 
 
 def _trusted(view: View) -> File:
-    """The certificates' slice places it."""
+    """The cluster's ca.crt, for the services to watch. certificates/placement.py is what places it."""
     return File(kubeconfigs.CA, Trust.of(view, catalogue.CLUSTER_CA).bundle.encode())
 
 
@@ -54,7 +58,7 @@ def _expected(files: Sequence[File]) -> dict[str, bytes]:
 
 
 def trust_files(view: View, node: Node | None) -> list[File]:
-    """These are never rolled back: the cluster has moved on."""
+    """The kubelet's kubeconfig, client CA and restart trigger. They follow the cluster, and are never rolled back."""
     return [
         File(paths.KUBELET_KUBECONFIG, kubeconfigs.as_node(view)),
         File(paths.CLIENT_CA, Trust.of(view, catalogue.CLUSTER_CA).signers.encode(), 0o644),
@@ -74,7 +78,7 @@ def daemon(view: View, programs: Programs, node: Node | None) -> Daemon:
         "config": paths.KUBELET_CONFIG,
         "hostname-override": host.name,
         "node-ip": host.address,
-        # For when it registers again by itself.
+        # The label is for when the kubelet registers its Node again by itself.
         "node-labels": f"{nodes.OURS}=true",
     }
     service = Service(
@@ -88,14 +92,21 @@ def daemon(view: View, programs: Programs, node: Node | None) -> Daemon:
 
 
 def unfit(settings: Settings, node: Node | None) -> str | None:
-    """With a network of the operator's, a node is not Ready until they have installed that."""
+    """Why a worker's Node does not count as working, or None.
+
+    With a network of the operator's, a reporting kubelet is enough: the Node is not Ready until they have installed
+    that.
+    """
     if node is None:
         return "it has no Node"
     return node.unready if network.is_ours(settings) or node.silent else None
 
 
 def _reporting(settings: Settings, host: HostSettings) -> Readiness:
-    """A Node stays Ready for a while after its kubelet has gone, so this one must be seen to renew its lease."""
+    """The kubelet's readiness check.
+
+    It must be seen to renew its lease, since a Node stays Ready for a while after its kubelet has gone.
+    """
     renewals: set[str] = set()
 
     async def obstacle(site: Site) -> str | None:
@@ -115,7 +126,7 @@ def _reporting(settings: Settings, host: HostSettings) -> Readiness:
 
 
 def proxy(view: View, programs: Programs, node: Node | None) -> Daemon:
-    """It uses the kubelet's certificate, so that a worker has one credential to renew."""
+    """kube-proxy as a service. It uses the kubelet's certificate, so that a worker has one credential to renew."""
     settings, host = view.settings, programs.machine.host
     own = [File(paths.PROXY_KUBECONFIG, kubeconfigs.as_node(view))]
     expected = _expected([*own, _epoch(view, node), _trusted(view)])

@@ -1,4 +1,4 @@
-"""Hosts that converge side by side, so that one that fails stops no other, and only so many are disrupted."""
+"""Converges hosts in parallel, so that one that fails stops no other, and only so many are disrupted at once."""
 
 import asyncio
 import contextlib
@@ -17,14 +17,21 @@ Plan = Callable[[Site], Awaitable[Sequence[Step]]]
 
 
 def room(upgrade: Upgrade, workers: int, unavailable: int, held: int) -> int:
-    """How many more may be disrupted. Those that are down never take the last place; those that we hold do."""
+    """How many more workers may be disrupted.
+
+    Workers that are down count against the budget, but always leave room for one. Workers that we have cordoned
+    (`held`) count in full.
+    """
     share = upgrade.max_unavailable
     limit = workers * int(share[:-1]) // 100 if share.endswith("%") else int(share)
     return max(0, max(1, limit - unavailable) - held)
 
 
 class Places(Turns):
-    """Turns for several at a time. One that fails keeps its place, so that a bad change goes no further."""
+    """A queue that admits several workers at a time.
+
+    A worker that fails keeps its place, so that a bad change goes no further.
+    """
 
     def __init__(self, count: int) -> None:
         self._free = self._usable = count
@@ -50,12 +57,12 @@ class Places(Turns):
 
 @dataclass(frozen=True)
 class _Lane(Site):
-    """A site with a run of its own, which a failure halts alone."""
+    """The site for one host's work. It has a run of its own, so that a failure halts only that host."""
 
     whole: Site
 
     async def relock(self) -> None:
-        """This comes before each step."""
+        """Takes over a halt of the whole run, and keeps its lock. This is called before each step."""
         self.run.halted = self.run.halted or self.whole.run.halted
         await self.whole.relock()
 
@@ -68,7 +75,7 @@ class Lanes:
     def __init__(self, site: Site) -> None:
         self._site = site
         self._room = asyncio.Semaphore(site.settings.workers.at_once)
-        # By the lane's name. A lane that has failed is skipped from then on.
+        # Each failed lane's error, by the lane's name. A lane that has failed is skipped from then on.
         self.failures: dict[str, str] = {}
 
     async def run(self, plans: Mapping[str, Plan], places: int = 1) -> None:

@@ -16,7 +16,7 @@ REMOVAL = "removal"
 
 @dataclass(frozen=True)
 class Leaver:
-    """A Node, a host, or both. A host that was renamed leaves under its old name, and then joins."""
+    """A worker that leaves: a Node, a host, or both. A renamed host leaves under its old name, and then joins."""
 
     host: HostSettings | None
     node: Node | None
@@ -30,7 +30,7 @@ class Leaver:
         return f"{self.name} ({self.host.address})" if self.host else self.name
 
     def is_in_the_way(self, settings: Settings) -> bool:
-        """Of a worker that takes over its name or its machine."""
+        """Whether a listed worker takes over this one's name or its machine, so that it must leave first."""
         node = self.node
         return node is not None and any(
             h.name == node.name or h.address == node.address for h in settings.with_role("worker")
@@ -53,7 +53,10 @@ def leavers(view: View, found: Sequence[Node]) -> list[Leaver]:
 
 
 def plan(settings: Settings, leaver: Leaver, facts: Facts | None) -> list[Step]:
-    """`facts` is None if its host is out of reach. The Node goes last, or its kubelet might bring it back."""
+    """Plans to drain and clear a worker, and then to delete its Node, which a running kubelet might bring back.
+
+    `facts` is None if its host is out of reach.
+    """
     host, node = leaver.host, leaver.node
     cleared = clearing.worker(settings, host, facts) if host and facts else []
     if node is None:

@@ -35,7 +35,7 @@ class Machine:
         return next((path for path in self.said("worker tools").splitlines() if path.endswith(f"/{name}")), None)
 
     def version(self, program: str) -> Version | None:
-        """Of the host's own."""
+        """The version of the host's own copy of a program, if it has one."""
         found = re.search(r"\bv?(\d{1,4}\.\d{1,4}\.\d{1,4})", self.said(f"{program} version"))
         return Version.parse(found[1]) if found else None
 
@@ -43,7 +43,7 @@ class Machine:
         return next(iter(x509.certificates(self.said(pair))), None)
 
     def setting(self, path: str) -> str | None:
-        """One of the kernel's, under /proc/sys or /sys."""
+        """A kernel setting, by its path under /proc/sys or /sys."""
         return dict(row.rpartition(":")[::2] for row in self.said("kernel").splitlines()).get(path)
 
     @property
@@ -58,7 +58,7 @@ class Machine:
 
     @property
     def images(self) -> dict[str, str]:
-        """Digests by name."""
+        """The digests of containerd's images, by name."""
         return {row[0]: row[2] for row in map(str.split, self.said("images").splitlines()[1:]) if row[2:]}
 
 
@@ -67,7 +67,7 @@ def _name_servers(text: str) -> list[str]:
 
 
 def certificate_probe(pair: str) -> str:
-    """The file holds the key too, which never leaves the host."""
+    """A script that prints only the certificates of a PEM file. Its key never leaves the host."""
     return f"sed -n '/BEGIN CERTIFICATE/,/END CERTIFICATE/p' {pair} 2>/dev/null || :"
 
 
@@ -97,15 +97,18 @@ def query(host: HostSettings, settings: Settings) -> Query:
 
 
 def _module(name: str) -> str:
-    """It may be built into the kernel, and modprobe may be yet to be installed."""
+    """A script that tells whether a kernel module is loaded or available.
+
+    The module may be built into the kernel, and modprobe may not be installed yet.
+    """
     working = {"overlay": "grep -qw overlay /proc/filesystems", "br_netfilter": "[ -d /proc/sys/net/bridge ]"}[name]
     known = f'grep -qs /{name}.ko "/lib/modules/$(uname -r)/modules.dep"'
     return f"if {working}; then echo loaded; elif {known}; then echo available; fi"
 
 
 async def observe(site: Site, host: HostSettings) -> Machine:
-    """Shared by all who ask until something changes."""
-    # The settings refuse it. A kubelet there would take over the machine that the folder is on.
+    """Surveys a host for what pods need. The result is cached until something changes."""
+    # The settings refuse a worker with a `root`: its kubelet would take over the machine that the folder is on.
     assert host.root is None
 
     async def look() -> Machine:

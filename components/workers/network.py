@@ -31,7 +31,7 @@ def is_ours(settings: Settings) -> bool:
 
 
 def routers(settings: Settings) -> list[HostSettings]:
-    """Masters too: the API server calls webhooks and aggregated APIs in pods."""
+    """The hosts that need routes to pods: workers, and masters, whose API servers call webhooks and APIs in pods."""
     hosts = settings.with_role("worker", "master") if is_ours(settings) and settings.with_role("worker") else ()
     return [host for host in hosts if host.root is None]
 
@@ -58,7 +58,7 @@ def cni_config(pod_range: str, mtu: int) -> str:
 
 
 def earlier_range(settings: Settings, machine: Machine) -> str | None:
-    """The range that its pods have, for when its Node is gone."""
+    """The pod range in the host's CNI configuration, for when its Node is gone."""
     found = re.search(rb'"subnet": "([^"]+)"', machine.facts.files.content(paths.CNI_CONFIG) or b"")
     try:
         held = ipaddress.ip_network(found[1].decode() if found else "")
@@ -99,7 +99,7 @@ def _route(node: Node) -> tuple[str, str] | None:
 
 
 def routing(settings: Settings, address: str, hops: dict[str, str], runs_pods: bool) -> str:
-    """A script that may be repeated."""
+    """A script that sets a host's routes to pods, and its firewall rules if it runs any. It may be repeated."""
     ip, tables = _ip(address), iptables(address)
     return lines(
         f"{ip} route show proto {_PROTOCOL} | while read -r range _; do",
@@ -125,7 +125,11 @@ def _ip(address: str) -> str:
 
 
 def _rules(settings: Settings) -> list[tuple[str, str]]:
-    """Pods keep their addresses among themselves. Docker makes the forwarding chain drop all that it does not know."""
+    """The iptables rules for pods, each with its table.
+
+    Traffic is masqueraded only when it leaves the pod network. Forwarding is allowed explicitly, since Docker makes
+    that chain drop all that it does not know.
+    """
     pods = settings.network.pods
     return [
         ("filter", f"FORWARD -s {pods} {_MARK} -j ACCEPT"),
@@ -138,7 +142,7 @@ def plan(settings: Settings, machine: Machine, ranges: PodRanges) -> list[Step]:
     host, facts = machine.host, machine.facts
     runs_pods = "worker" in host.roles
     hops = ranges.usable_routes(machine)
-    # Again and again, since a link that goes down, or a network manager that restarts, takes routes with it.
+    # Set the routes in a loop, since a link that goes down, or a network manager that restarts, takes them away.
     loop = lines("while :; do", routing(settings, host.address, hops, runs_pods), "sleep 15", "done", "").encode()
     own = [File(paths.ROUTES_SCRIPT, loop)]
     service = Service(paths.ROUTES, "", ("/bin/sh", paths.ROUTES_SCRIPT), watches=(paths.ROUTES_SCRIPT,))
@@ -158,7 +162,7 @@ def plan(settings: Settings, machine: Machine, ranges: PodRanges) -> list[Step]:
 
 
 def _cni_file(machine: Machine, pod_range: str | None) -> list[File]:
-    """None in a preview, before its Node has a range."""
+    """The host's CNI configuration file. There is none in a preview, before its Node has a range."""
     interface = machine.facts.system.interface_towards(machine.host.address)
     mtu = int(machine.setting(f"/sys/class/net/{interface}/mtu") or 1500)
     return [File(paths.CNI_CONFIG, cni_config(pod_range, mtu).encode(), 0o644)] if pod_range else []

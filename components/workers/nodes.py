@@ -12,11 +12,11 @@ from ..core.view import View
 from ..errors import SlipwayError
 from ..masters import api
 
-# On the Nodes that Slipway added. No other is ever changed.
+# The label on the Nodes that Slipway added. No other Node is ever changed.
 OURS = "slipway/worker"
-# The address, labels and taints that we last gave it, which tells them from anyone else's.
+# The annotation with the address, labels and taints that we last gave a Node, to tell them from anyone else's.
 _APPLIED = "slipway/applied"
-# Why we cordoned it. One that the operator cordoned lacks this, and so stays cordoned.
+# The annotation that says why we cordoned a Node. One that the operator cordoned lacks it, and so stays cordoned.
 _CORDONED = "slipway/cordoned"
 _PATH = "/api/v1/nodes"
 _RANGE_SECONDS = 120
@@ -72,7 +72,7 @@ class Node:
 
     @property
     def version(self) -> Version | None:
-        """None until a kubelet has registered."""
+        """The kubelet's version. None until a kubelet has registered."""
         try:
             return Version.parse(self._get("status", "nodeInfo", "kubeletVersion").split("-")[0].split("+")[0])
         except (AttributeError, ValueError):
@@ -84,7 +84,7 @@ class Node:
 
     @property
     def silent(self) -> bool:
-        """No kubelet reports for it."""
+        """Whether no kubelet reports for this Node."""
         return self._condition.get("status", "Unknown") == "Unknown"
 
     @property
@@ -107,7 +107,7 @@ class Node:
 
 
 async def observe(site: Site, view: View) -> list[Node] | None:
-    """None if there is no API server to ask. Shared by all who ask until something changes."""
+    """Lists the Nodes, or returns None if there is no API server to ask. It is cached until something changes."""
 
     async def look() -> list[Node] | None:
         server = await api.any_ready(site, view)
@@ -122,7 +122,10 @@ async def get(server: api.Api, name: str) -> Node | None:
 
 
 def register(host: HostSettings, node: Node | None, earlier_range: str | None, needs_range: bool) -> list[Step]:
-    """Before its kubelet starts, so that no pod gets there ahead of a taint, or of the routes to its range."""
+    """Plans to create and label a worker's Node.
+
+    This comes before its kubelet starts, so that no pod gets there ahead of a taint, or of the routes to its range.
+    """
 
     async def create(site: Site) -> None:
         body = {"apiVersion": "v1", "kind": "Node", **described(host, Node({}))}
@@ -150,7 +153,10 @@ def register(host: HostSettings, node: Node | None, earlier_range: str | None, n
 
 
 def described(host: HostSettings, node: Node) -> Patch:
-    """Taints are one list that controllers write too, so they can't be applied server-side."""
+    """The merge patch that gives a Node its host's labels and taints.
+
+    Taints are one list that controllers write too, so they can't be applied server-side.
+    """
     ours = {_identity(_taint(text)) for text in (*node.applied.get("taints", ()), *host.taints)}
     taints = [*(taint for taint in node.taints if _identity(taint) not in ours), *map(_taint, host.taints)]
     labels = {**dict.fromkeys(node.applied.get("labels", ())), **host.labels, OURS: "true"}
@@ -206,7 +212,7 @@ def about(host: HostSettings | None, name: str, text: str) -> str:
 
 
 def _patch(kind: str, host: HostSettings | None, name: str, text: str, change: Callable[[Node], Patch]) -> Step:
-    """The change is made from the Node as it is then, and lands only if nobody wrote in between."""
+    """A step that patches a Node as it is at that moment, and tries again if someone else wrote in between."""
 
     async def action(site: Site) -> None:
         server = await api.connect(site)

@@ -21,7 +21,7 @@ MAX_SKEW = 3
 
 
 def skew(view: View, found: Iterable[Node]) -> list[str]:
-    """Masters go first, so a kubelet must be within reach of their new version as it runs now."""
+    """Reports the kubelets that an upgrade of the masters, which go first, would leave too far behind."""
     wanted = view.settings.kubernetes
     return [
         f"slipway:kubernetes: the kubelet of {node.name} runs {node.version}, which {wanted} would leave more than "
@@ -44,7 +44,7 @@ class Plans:
 
     @property
     def hosts(self) -> list[HostSettings]:
-        """Those that route to pods, run them, or have yet to stop routing."""
+        """The hosts that route to pods, run them, or have yet to stop routing."""
         view = self.view
         hosts = view.visible(view.listed.get(host.address, host) for host in view.record.roster)
         return [
@@ -57,7 +57,7 @@ class Plans:
         return self.view.is_ours(host) and self.view.facts(host).files.holds(group)
 
     def node(self, host: HostSettings) -> Node | None:
-        """Not the Node of another machine that had its name."""
+        """The host's Node, if it has one. The Node of another machine that had its name does not count."""
         node = self._by_name.get(host.name)
         return None if node and node.ours and node.address not in (None, host.address) else node
 
@@ -112,7 +112,11 @@ class Plans:
         return [*await self.dns(site), *(step for plan in plans if isinstance(plan, list) for step in plan)]
 
     async def _shown(self, site: Site, host: HostSettings) -> list[Step] | Refusal:
-        """A new host that is unfit refuses the run. One that has joined must not hold up all else, so it only fails."""
+        """One host's steps for the preview, or its refusal.
+
+        A new host that is unfit refuses the run. A host that has joined is only reported as failed, so that it does not
+        hold up all else.
+        """
         node, runs_pods = self.node(host), self.view.keeps(host, "worker")
         try:
             if runs_pods and isinstance(lost := await _machine(site, host), SlipwayError):

@@ -7,13 +7,13 @@ from . import nodes, paths
 
 class Pool(Resource):
     async def plan(self) -> list[Step]:
-        """For showing. `apply` plans each stage anew, from what the one before has left."""
+        """The whole plan, for the preview. `apply` plans each stage anew, from what the one before has left."""
         view = await self.site.view()
         found = await nodes.observe(self.site, view) or []
         routing = (view.facts(h).files.holds(paths.ROUTES) for h in view.visible(view.enrolled("master")))
         if not (found or view.enrolled("worker") or any(routing)):
             return []
-        # Only now, so that a cluster without nodes does not pay for loading the rest.
+        # Imported late, so that a cluster without nodes does not pay for loading the rest.
         from .plans import Plans
 
         return await Plans(view, found).everything(self.site)

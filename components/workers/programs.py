@@ -28,7 +28,7 @@ _LAST_WITH_CONTAINERD_1 = 35
 @dataclass(frozen=True)
 class Programs:
     machine: Machine
-    # By name, those that come from a source.
+    # The programs that come from a source, by name.
     builds: Mapping[str, Build]
 
     def path(self, name: str) -> str:
@@ -46,7 +46,11 @@ class Programs:
         return builds.install(self.machine.host, self.machine.facts, by_path, paths.PROGRAMS, layout.SERVERS)
 
     def prune(self) -> list[Step]:
-        """Last, since a service is rolled back to its old binary. Any pod network may be using our plugins."""
+        """Plans to remove the programs that are no longer needed.
+
+        This must come last, since a rollback needs the old binary. The CNI plugins stay, since any pod network may be
+        using them.
+        """
         keep = {*map(self.path, self.builds), *(f"{paths.CNI_PLUGINS}/{name}" for name in _PLUGINS)}
         return remove(self.machine, keep)
 
@@ -54,7 +58,7 @@ class Programs:
 def remove(machine: Machine, keep: set[str]) -> list[Step]:
     host, facts = machine.host, machine.facts
     old = [path for path in _ours(facts) if path not in keep]
-    # With their folders, which the next run would otherwise find empty.
+    # Remove their folders too, which the next run would otherwise find empty.
     folders = {path.rpartition("/bin/")[0] for path in old if path.startswith(layout.SERVERS)}
     folders -= {path.rpartition("/bin/")[0] for path in keep}
     commands = lines(files.remove(host, old, facts.files, keep=False), files.remove_build_folders(host, folders))
@@ -92,7 +96,11 @@ def wanted(settings: Settings, machine: Machine) -> list[Wanted]:
 
 
 def _suits(machine: Machine, names: tuple[str, ...], floor: Version, asked: Version | None) -> bool:
-    """Ours stays ours: a package that arrives later may be older than the state that ours has written."""
+    """Whether the host's own copy of these programs will do.
+
+    It never does once we have installed ours: a package that arrives later may be older than the state that ours has
+    written.
+    """
     found = machine.version(names[0])
     installed = any(path.endswith(f"/{names[0]}") for path in _ours(machine.facts))
     return bool(
@@ -101,7 +109,7 @@ def _suits(machine: Machine, names: tuple[str, ...], floor: Version, asked: Vers
 
 
 def _is_ours_to_place(settings: Settings, facts: Facts, name: str) -> bool:
-    """The installer of an operator's network puts its own copies there."""
+    """Whether we install this CNI plugin. The installer of an operator's network puts its own copies there."""
     path = f"{paths.CNI_PLUGINS}/{name}"
     return not facts.has(path) or (
         settings.network.plugin == "bridge" and (path in facts.files.owned or settings.workers.cni_plugins is not None)

@@ -29,7 +29,7 @@ def daemon(settings: Settings, programs: Programs) -> Daemon:
         File(paths.CONTAINERD_CONFIG, config(settings, programs.path("runc")).encode()),
         File(paths.CONTAINERD_UNIT_EXTRAS, _UNIT_EXTRAS.encode(), 0o644),
     ]
-    # Without the other hosts' addresses, or each new one would restart every containerd.
+    # Leave the other hosts out of no_proxy, or each new one would restart every containerd.
     environment = flags.proxy_environment(settings.model_copy(update={"hosts": (host,)}))
     service = Service(
         name=paths.CONTAINERD,
@@ -52,7 +52,7 @@ def daemon(settings: Settings, programs: Programs) -> Daemon:
 
 
 def prepare(settings: Settings, containerd: Daemon) -> list[Step]:
-    """What needs no restart: containerd reads a registry's files at each pull."""
+    """Plans the registries' files. They need no restart, since containerd reads them at each pull."""
     host, facts = containerd.host, containerd.facts
     registries = registry_files(settings)
     wanted = [file.path for file in (*registries, *containerd.own_files)]
@@ -63,7 +63,7 @@ def prepare(settings: Settings, containerd: Daemon) -> list[Step]:
 
 
 def config(settings: Settings, runc: str) -> str:
-    """Version 2 of the format, which containerd 1.7 and 2 both read."""
+    """containerd's configuration, in version 2 of the format, which containerd 1.7 and 2 both read."""
     logins = (registry for registry in settings.registries if registry.username)
     return lines(
         NOTICE,
@@ -121,5 +121,5 @@ def _ca_path(registry: str) -> str:
 
 
 def _text(value: str | None) -> str:
-    """A line of text in JSON is one in TOML."""
+    """Quotes text for TOML, which reads a one-line JSON string the same way."""
     return json.dumps(value, ensure_ascii=False)

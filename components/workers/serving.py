@@ -25,13 +25,13 @@ _SECONDS = 45
 
 
 def is_due(machine: Machine, now: datetime) -> bool:
-    """A kubelet asks for the next one somewhere between 70% and 90% of this one's life."""
+    """Whether the kubelet may have asked for a new serving certificate, as it does at 70% to 90% of this one's life."""
     held = machine.certificate(paths.SERVING_PAIR)
     return held is not None and now > held.not_valid_before_utc + (x509.expiry(held) - held.not_valid_before_utc) * 0.7
 
 
 def is_own(host: HostSettings, request: Request) -> bool:
-    """Whether this worker asks, and for its own names alone: with any other it could pass for the API server."""
+    """Whether a request is this worker's, and for its own names alone: with others it could pass for the API server."""
     spec = request["spec"]
     if spec.get("username") != bootstrap.user(host) or not set(spec["usages"]) <= _USAGES:
         return False
@@ -56,7 +56,10 @@ async def pending(server: api.Api, host: HostSettings) -> list[Request]:
 
 
 async def observe(site: Site, host: HostSettings) -> list[Request]:
-    """The worker's pending requests. All share one list, since workers that joined together renew together."""
+    """The worker's pending requests.
+
+    One listing serves all workers, since those that joined together renew together.
+    """
 
     async def look() -> dict[str, list[Request]]:
         by_user: dict[str, list[Request]] = {}
@@ -88,7 +91,7 @@ def plan(machine: Machine, kubelet: Daemon, renewals: Sequence[Request]) -> list
 
     async def obtain(site: Site) -> None:
         if await until(_SECONDS, lambda: obstacle(site)):
-            # It asks at once only when it starts.
+            # The kubelet asks at once only when it starts.
             await site.host(host).run(manager(host).restart(kubelet.name))
             if left := await until(2 * _SECONDS, lambda: obstacle(site)):
                 raise SlipwayError(f"{left}.{await kubelet.log(site)}")

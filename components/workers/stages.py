@@ -20,7 +20,7 @@ _REPORT_SECONDS = 30
 
 
 async def run(site: Site) -> list[str]:
-    """Returns what failed."""
+    """Runs the stages in order, and returns the errors of the hosts that failed."""
     pool = Lanes(site)
     await converge(site, partial(_dns, site))
     await _leave(site, pool, lambda leaver: leaver.is_in_the_way(site.settings))
@@ -57,21 +57,24 @@ async def _dns(site: Site) -> list[Step]:
 
 
 async def _register(site: Site, pool: Lanes) -> None:
-    """Those whose pods have addresses already go first, before their ranges are given to others."""
+    """Registers the Nodes. Workers whose pods have addresses go first, before their ranges are given to others."""
     plans = await _look(site)
     for returning in (True, False):
         await pool.run(_each(plans.register, [h for h in plans.workers if plans.holds(h, paths.ROUTES) == returning]))
 
 
 async def _route(site: Site, pool: Lanes) -> None:
-    """A worker that has yet to leave goes on routing."""
+    """Converges the hosts' routes to pods. A worker that has yet to leave keeps those that it has."""
     plans = await _look(site)
     leaving = {leaver.host.address for leaver in plans.leavers if leaver.host}
     await pool.run({label(h): partial(plans.route, host=h) for h in plans.hosts if h.address not in leaving})
 
 
 async def _join(site: Site, pool: Lanes) -> list[str]:
-    """First all that are out of service, and then the others in turn. Returns the new workers that failed."""
+    """Converges the workers: first all that are out of service, and then the others in turn.
+
+    Returns the new workers that failed.
+    """
     before = await _once_they_report(site)
     idle = [host for host in before.workers if not before.serves(host)]
     await pool.run(_each(before.work, idle))
@@ -82,7 +85,11 @@ async def _join(site: Site, pool: Lanes) -> list[str]:
 
 
 async def _once_they_report(site: Site) -> Plans:
-    """After an outage of the API all Nodes are silent for a moment, and would lose the protection of a turn."""
+    """Waits for the running kubelets to report.
+
+    After an outage of the API all Nodes are silent for a moment, and would be taken for out of service, and so be
+    disrupted without waiting for their turn.
+    """
     plans = await _look(site)
 
     async def obstacle() -> str | None:
@@ -97,7 +104,10 @@ async def _once_they_report(site: Site) -> Plans:
 
 
 async def _leave(site: Site, pool: Lanes, chosen: Callable[[Leaver], bool], lacking: Sequence[str] = ()) -> bool:
-    """Whether any left. A failure ends the run, since the hosts would be struck off the roster next."""
+    """Removes the chosen workers, and returns whether there were any.
+
+    A failure ends the run, since the hosts would be dropped from the record next.
+    """
     plans, going = await _look(site), Lanes(site)
     leavers = list(filter(chosen, plans.leavers))
     waiting = [one for one in leavers if lacking and one.node and not one.node.silent]

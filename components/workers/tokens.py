@@ -11,7 +11,7 @@ _SECRETS = "/api/v1/namespaces/kube-system/secrets"
 
 
 def id_for(node: str) -> str:
-    """One for each worker, so that a rerun replaces the token of a join that was killed."""
+    """The id of a worker's token. It is fixed, so that a rerun replaces the token of a join that was killed."""
     return hashlib.sha256(node.encode()).hexdigest()[:6]
 
 
@@ -20,7 +20,10 @@ def new_id() -> str:
 
 
 async def issue(server: api.Api, token_id: str, life: timedelta, purpose: str, signs: bool = False) -> str:
-    """With `signs`, the token also vouches for the public ConfigMap from which kubeadm learns the cluster's CA."""
+    """Creates a bootstrap token.
+
+    With `signs`, it also signs the public ConfigMap from which kubeadm learns the cluster's CA.
+    """
     secret = "".join(secrets.choice("abcdefghijklmnopqrstuvwxyz0123456789") for _ in range(16))
     fields = {
         "description": purpose,

@@ -1,4 +1,4 @@
-"""One worker, from a blank host to a Ready node. What disrupts one that serves waits for its turn."""
+"""One worker, from a blank host to a Ready node. Steps that disrupt a worker in service wait for its turn."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -37,7 +37,7 @@ async def observe(site: Site, view: View, machine: Machine, node: Node | None) -
 
 
 def serves(settings: Settings, facts: Facts, node: Node | None) -> bool:
-    """One that an earlier run has taken out of service has had its turn."""
+    """Whether a worker is in service. One that an earlier run has cordoned is not: it has had its turn."""
     running = facts.service(paths.KUBELET).running
     return running and node is not None and not node.cordoned_for and not kubelet.unfit(settings, node)
 
