@@ -10,7 +10,7 @@ _PAGE_SIZES = (4096, 16384, 65536)
 
 
 def is_whole(head: bytes, size: int) -> bool:
-    """`head` is the start of a file of `size` bytes. Of its two header pages, the later sound one counts."""
+    """Whether a file of `size` bytes that begins with `head` has all its pages, by its newest sound header."""
     sound = {}
     for start in (_PAGE_HEADER, *(page + _PAGE_HEADER for page in _PAGE_SIZES)):
         meta = head[start : start + _META.size]

@@ -86,7 +86,7 @@ def _matcher(patterns: tuple[str, ...]) -> re.Pattern[str]:
     return re.compile("|".join(re.escape(one).replace(r"\*\*", ".+").replace(r"\*", "[^/]+") for one in patterns))
 
 
-# Most paths are the same on every host, so these two are asked the same thing once for each.
+# `tenure` and `evident_group` are cached, since most paths are the same on every host.
 @lru_cache(maxsize=4096)
 def tenure(group: str, path: str) -> Tenure | None:
     """Whose this path is, for a ledger group. None if Slipway would never write it for that group."""

@@ -124,7 +124,7 @@ def _folders(paths: Iterable[str]) -> list[str]:
 
 @lru_cache(maxsize=64)
 def _script(root: str | None, query: Query) -> str:
-    """Only a host's root matters to it, so real hosts share one script."""
+    """The survey's script. It depends on nothing of a host but its `root`, so real hosts share one."""
     host = HostSettings.model_construct(name="", address="", roles=(), root=root)
     units = (f"{places.UNITS}/{name}.service" for name in places.WORKER_SERVICES if host.root is None)
     read = tuple(dict.fromkeys((*query.read, *units, Glob(f"{LEDGER}/*"), Glob(f"{ledger.ORIGINALS}/*/*.*"))))

@@ -14,7 +14,7 @@ from ..host.host import label, lines, quoted
 
 
 async def findings(site: Site, view: View) -> list[str]:
-    """Asks a host only if a path that is new to it has the same file name as another."""
+    """Reports `files` entries that are one file. A host is asked only if a new path has the file name of another."""
     found = await together(_of_host(site, view, host) for host in view.visible(view.settings.hosts))
     return [finding for findings in found for finding in findings]
 

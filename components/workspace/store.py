@@ -65,7 +65,10 @@ def _replace_if_gone(workspace: Workspace, home: Path | None) -> None:
 
 
 def _leave_if_unused(workspace: Workspace, home: Path) -> None:
-    """Leaves a store that nothing counts on for one with this checkout's stacks, whose files may have come since."""
+    """Switches from a store that nothing counts on to one that holds this checkout's stacks.
+
+    Their stack files may have arrived after the first store was made.
+    """
     store = workspace.store.resolve()
     if store.parent != home or _stacks(store / "state"):
         return
