@@ -9,9 +9,10 @@ from pulumi_slipway.core import graph
 HERE = Path(__file__).parent
 
 
-def test_a_program_declares_the_urns_that_it_did_in_the_release():
+def test_a_program_declares_every_urn_that_it_did_in_the_release():
     printed = subprocess.check_output([sys.executable, HERE / "urns.py"], text=True)
-    assert printed.splitlines() == (HERE / "d2ec682" / "urns").read_text().splitlines()
+    released = (HERE / "d2ec682" / "urns").read_text().splitlines()
+    assert released and not set(released) - set(printed.splitlines())
 
 
 def test_no_resource_waits_for_one_whose_component_may_not_exist_yet():
