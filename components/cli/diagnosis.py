@@ -30,6 +30,7 @@ def diagnose(stack: str, pending: int, seen: Seen) -> Report:
     problems = [
         *(found for host, row in hosts.items() if host.address in view.listed for found in _of_host(seen, host, row)),
         *(_of_cluster(seen) if seen.whole else ()),
+        *seen.faults,
         *seen.refusals,
         *_of_runs(seen, pending),
     ]

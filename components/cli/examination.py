@@ -13,7 +13,7 @@ from ..etcd.observe import Cluster, observe
 from ..host.host import quoted
 from ..host.lock import HOLDER
 from ..lifecycle import endpoint
-from ..masters import api
+from ..masters import api, faults
 from ..workers import machine, nodes
 from . import drift, lapses
 from .session import require_installed
@@ -33,6 +33,8 @@ class Seen:
     # Why a service that may be running is not ready, by address and service.
     unready: dict[tuple[str, str], str | None] = field(default_factory=dict)
     endpoint: str | None = None
+    # What keeps the control plane from working although its services are ready.
+    faults: list[str] = field(default_factory=list)
     drift: list[str] = field(default_factory=list)
     # What `pulumi up` would refuse with.
     refusals: list[str] = field(default_factory=list)
@@ -94,6 +96,7 @@ async def _services(site: Site, seen: Seen) -> None:
     )
     seen.unready = {(host.address, layout.API_SERVER): why for host, why in zip(masters, unready, strict=True)}
     seen.whole = True
+    seen.faults = await faults.observe(site, view)
     if seen.workers and (found := await nodes.observe(site, view)) is not None:
         by_name = {node.name: node.unready for node in found}
         for host in view.settings.with_role("worker"):

@@ -21,9 +21,8 @@ from ..core.site import Site, together
 from ..core.view import View
 from ..errors import SlipwayError
 from ..host.services import manager
-from . import api, default_rbac, leaders
+from . import api, authorization, default_rbac, leaders
 
-_RBAC = f"/apis/{default_rbac.GROUP}/v1"
 _FLOW_SCHEMAS = "/apis/flowcontrol.apiserver.k8s.io/v1/flowschemas"
 _SECRETS = "/api/v1/secrets?limit=500"
 _NEW = "system:controller:slipway-dry-run"
@@ -31,6 +30,8 @@ _PLUGINS = "MutatingAdmissionWebhook,ValidatingAdmissionWebhook,ValidatingAdmiss
 _MEND_ADMISSION = "Mend that webhook or policy, exempt the user {user} from it, or delete it"
 _UNREADABLE = re.compile(r'unable to transform key \\?"([^"\\]+)|no matching (?:prefix|key)|failed to decrypt')
 _PATIENCE_SECONDS = 8
+# An authorization webhook may be starting too.
+DENIAL_SECONDS = 30
 FULL = "etcd is full, and takes no writes. Run: slipway defrag"
 
 
@@ -48,11 +49,7 @@ def _creation(kind: str, name: str, namespace: str | None = None) -> Write:
     metadata = {"name": name, "labels": {"kubernetes.io/bootstrapping": "rbac-defaults"}}
     role = {"apiGroup": default_rbac.GROUP, "kind": kind.removesuffix("Binding"), "name": name}
     body = {"metadata": metadata, "roleRef": role} if kind.endswith("Binding") else {"metadata": metadata}
-    return Write(f"create a {kind}", "POST", _collection(kind, namespace), body)
-
-
-def _collection(kind: str, namespace: str | None) -> str:
-    return f"{_RBAC}/{f'namespaces/{namespace}/' if namespace else ''}{kind.lower()}s"
+    return Write(f"create a {kind}", "POST", default_rbac.collection(kind, namespace), body)
 
 
 def repairs(damaged: Mapping[str, str]) -> list[Write]:
@@ -61,7 +58,7 @@ def repairs(damaged: Mapping[str, str]) -> list[Write]:
     for title, state in damaged.items():
         kind, _, place = title.partition(" ")
         namespace, _, name = place.rpartition("/")
-        update = Write(f"update a {kind}", "PATCH", f"{_collection(kind, namespace)}/{name}", {})
+        update = Write(f"update a {kind}", "PATCH", f"{default_rbac.collection(kind, namespace)}/{name}", {})
         writes[kind, state] = _creation(kind, name, namespace) if state == "missing" else update
     return list(writes.values())
 
@@ -195,13 +192,17 @@ async def _key_name(site: Site, view: View, key: str) -> bytes:
 
 
 class Watch:
-    """An API server's readiness, which also looks for the cause once it has been unready for a while."""
+    """An API server's readiness, which includes its authorizers.
+
+    It also looks for the cause once the server has been unready for a while.
+    """
 
     def __init__(self, view: View, server: Daemon) -> None:
         self._view, self._host = view, server.host
         self._readiness: Readiness = server.readiness
         self._cause: str | None = None
         self._due: float | None = None
+        self._denied_since: float | None = None
 
     def cause(self) -> str | None:
         return self._cause
@@ -213,7 +214,15 @@ class Watch:
             if time.monotonic() > self._due:
                 await self._diagnose(site, found)
                 self._due = None
-        return found
+        return found or await self._denial(site)
+
+    async def _denial(self, site: Site) -> str | None:
+        denied = await authorization.denial(site, self._view, self._host)
+        since, self._denied_since = self._denied_since or time.monotonic(), None
+        if denied and time.monotonic() - since > DENIAL_SECONDS:
+            raise Hopeless(denied)
+        self._denied_since = since if denied else None
+        return denied
 
     async def _diagnose(self, site: Site, failing: str) -> None:
         view, unreadable = self._view, None
@@ -229,7 +238,7 @@ class Watch:
     async def _blocked_writes(self, site: Site, server: api.Api, failing: str) -> str | None:
         writes = []
         if "rbac/bootstrap-roles" in failing:
-            writes += repairs(default_rbac.damage(None, await default_rbac.observe(server)))
+            writes += repairs(await default_rbac.confirmed_damage(server, None, await default_rbac.observe(server)))
             writes += [_creation(kind, _NEW) for kind in ("ClusterRole", "ClusterRoleBinding")]
             writes += repairs({f"{kind} system:node": "edited" for kind in ("ClusterRole", "ClusterRoleBinding")})
         if "priority-and-fairness" in failing:

@@ -97,6 +97,23 @@ def damage(baseline: Baseline | None, found: Objects) -> dict[str, str]:
     return damaged
 
 
+async def confirmed_damage(server: api.Api, baseline: Baseline | None, found: Objects) -> dict[str, str]:
+    """Like `damage`, but asks by name for what seems missing: an object that was replaced may lack the label."""
+
+    async def read(title: str) -> Any:
+        kind, _, place = title.partition(" ")
+        namespace, _, name = place.rpartition("/")
+        return await server.get(f"{collection(kind, namespace)}/{name}")
+
+    missing = [title for title, state in damage(baseline, found).items() if state == "missing"]
+    unlabelled = {title: one for title, one in zip(missing, await together(map(read, missing)), strict=True) if one}
+    return damage(baseline, {**found, **unlabelled})
+
+
+def collection(kind: str, namespace: str | None) -> str:
+    return f"/apis/{GROUP}/v1/{f'namespaces/{namespace}/' if namespace else ''}{kind.lower()}s"
+
+
 def describe(damaged: Mapping[str, str]) -> str:
     more = f", and {len(damaged) - 3} more" if len(damaged) > 3 else ""
     return ", ".join(f"the default {title} is {state}" for title, state in sorted(damaged.items())[:3]) + more
@@ -118,7 +135,8 @@ def _digests(one: Mapping[str, Any]) -> set[str]:
 
 
 def _grants(one: Mapping[str, Any]) -> Iterator[object]:
-    yield from (label for label in one["metadata"]["labels"].items() if label[0].startswith(f"{GROUP}/aggregate-to-"))
+    labels = one["metadata"].get("labels", {})
+    yield from (label for label in labels.items() if label[0].startswith(f"{GROUP}/aggregate-to-"))
     yield from one.get("subjects") or ()
     yield from [one["roleRef"]] if "roleRef" in one else ()
     if "aggregationRule" in one:
@@ -136,9 +154,19 @@ def identity(view: View, server: Daemon) -> str:
     return f"{view.cluster} {server.service.version} {hashlib.sha256(' '.join(gates).encode()).hexdigest()[:8]}"
 
 
-def note(view: View, server: Daemon) -> Step:
+def note(view: View, server: Daemon, damaged: Mapping[str, str]) -> Step:
+    """The step that notes the baseline. `damaged` is what the restart before it was to mend."""
+
     async def action(site: Site) -> None:
-        found = await observe(await api.at(site, view, server.host))
+        asked = await api.at(site, view, server.host)
+        found = await observe(asked)
+        now = await confirmed_damage(asked, noted(view, server), found) if damaged else {}
+        left = {title: state for title, state in now.items() if title in damaged}
+        if lost := {t: state for t, state in left.items() if state == "missing" and t.partition(" ")[2] in _ALWAYS}:
+            raise SlipwayError(f"after a restart, {describe(lost)} again. Stop whatever deletes it, and run again.")
+        if left:
+            # The old baseline may hold an operator's addition, or an earlier version's role. No restart restores those.
+            site.voice.warn(f"{server.host.name}: after a restart, {describe(left)} still. It is no longer expected.")
         file = files.File(PATH, baseline_of(identity(view, server), found).dump())
         await files.write(site.host(server.host), [file], server.facts.files, None)
 

@@ -13,7 +13,7 @@ from ..core.view import View
 from ..errors import Refusal
 from ..host import https
 from ..host.host import label
-from . import api, blockers, default_rbac, leaders
+from . import api, authorization, blockers, default_rbac, leaders
 
 
 @dataclass(frozen=True)
@@ -29,6 +29,10 @@ class Health:
     ailing: Mapping[str, str] = field(default_factory=dict)
     leaderless: Sequence[str] = ()
     led_elsewhere: Sequence[str] = ()
+    # The programs that lead here, and whose work ends in errors. A restart would not mend that.
+    failing: Sequence[str] = ()
+    # What an authorizer of the API server denies a program.
+    denied: str | None = None
 
 
 async def observe(site: Site, view: View, server: Daemon, patient: bool) -> Health:
@@ -38,7 +42,9 @@ async def observe(site: Site, view: View, server: Daemon, patient: bool) -> Heal
     if unready := await api.obstacle(site, view, host):
         return Health(unready, unnoted=unnoted)
     try:
-        found, elections = await _shared_look(site, view, await api.at(site, view, host))
+        asked = await api.at(site, view, host)
+        found, elections = await _shared_look(site, view, asked)
+        damaged = await default_rbac.confirmed_damage(asked, baseline, found)
     except (https.NoAnswer, api.Rejected) as error:
         return Health(f"it is ready, but fails a request: {error}", unnoted=unnoted)
 
@@ -54,7 +60,13 @@ async def observe(site: Site, view: View, server: Daemon, patient: bool) -> Heal
     leaderless = [name for name, held in elections.items() if held.is_vacant(view.now, patience(name))]
     peers = [peer for peer in view.settings.with_role("master") if peer != host]
     led_elsewhere = [name for name, held in elections.items() if any(map(held.is_led_by, peers))]
-    return Health(None, default_rbac.damage(baseline, found), unnoted, ailing, leaderless, led_elsewhere)
+    failing = [
+        name
+        for name, held in elections.items()
+        if (report := held.of(host)) and report.failing and leaders.answers_for_errors(view.settings, name)
+    ]
+    denied = await authorization.denial(site, view, host)
+    return Health(None, damaged, unnoted, ailing, leaderless, led_elsewhere, failing, denied)
 
 
 async def _shared_look(
@@ -77,6 +89,9 @@ async def check(site: Site, view: View, server: Daemon, health: Health) -> None:
     """Refuses if a program that is about to start would not become ready, or could not lead."""
     host, found = server.host, []
     starts = bool(server.outdated or health.unready)
+    # A configuration that is not yet kept is waited for instead, and rolled back.
+    if health.denied and server.kept and not starts:
+        raise Refusal([authorization.finding(host, health.denied)])
     elected = [d.name for d in server.dependents if d.outdated or not d.running or d.name in health.leaderless]
     if starts or elected:
         # A server that stops meanwhile can tell nothing, and the plan is made again before any restart.

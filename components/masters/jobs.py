@@ -55,9 +55,9 @@ def for_controllers(command: Sequence[str]) -> list[Job]:
     lists = [word.partition("=")[2] for word in command if word.startswith("--controllers=")]
     controllers, found = ",".join(lists) or "*", []
     if is_enabled(controllers, "deployment", "deployment-controller"):
-        found.append(Job("take up a new Deployment", _DEPLOYMENTS, _workload("deployment", paused=True), _is_observed))
+        found.append(Job("take up a new Deployment", _DEPLOYMENTS, workload("deployment", paused=True), _is_observed))
     if is_enabled(controllers, "replicaset", "replicaset-controller"):
-        found.append(Job("take up a new ReplicaSet", _REPLICA_SETS, _workload("replicaset"), _is_observed))
+        found.append(Job("take up a new ReplicaSet", _REPLICA_SETS, workload("replicaset"), _is_observed))
     if is_enabled(controllers, "csrsigning", "certificatesigningrequest-signing-controller"):
         found.append(Job("sign an approved certificate request", _REQUESTS, _request(), _is_signed))
     return found
@@ -67,15 +67,15 @@ def for_scheduler(settings: Settings) -> list[Job]:
     """The scheduler's job: a pod that fits no node, which the scheduler must report as unschedulable."""
     profiles = leaders.scheduler_config(settings).get("profiles")
     profile = profiles[0] if isinstance(profiles, list) and profiles and isinstance(profiles[0], dict) else {}
-    spec = {**_pod(), "schedulerName": profile.get("schedulerName") or _DEFAULT_SCHEDULER}
-    return [Job("try to schedule a new pod", _PODS, _named(spec=spec), _was_considered)]
+    spec = {**pod_spec(), "schedulerName": profile.get("schedulerName") or _DEFAULT_SCHEDULER}
+    return [Job("mark a new pod as unschedulable", _PODS, _named(spec=spec), _is_unschedulable)]
 
 
 def _named(**fields: Any) -> Object:
     return {"metadata": {"name": NAME}, **fields}
 
 
-def _pod() -> Object:
+def pod_spec() -> Object:
     """A pod spec that meets the `restricted` Pod Security Standard, and sets the resources that a quota requires."""
     amounts = {"cpu": "1m", "memory": "1Mi"}
     security = {
@@ -98,9 +98,9 @@ def _pod() -> Object:
     }
 
 
-def _workload(kind: str, **more: Any) -> Object:
+def workload(kind: str, **more: Any) -> Object:
     labels = {"slipway/probe": kind}
-    template = {"metadata": {"labels": labels}, "spec": _pod()}
+    template = {"metadata": {"labels": labels}, "spec": pod_spec()}
     return _named(spec={"replicas": 0, "selector": {"matchLabels": labels}, "template": template, **more})
 
 
@@ -125,8 +125,9 @@ def _is_signed(found: Object) -> bool:
     return bool(found["status"].get("certificate"))
 
 
-def _was_considered(found: Object) -> bool:
-    return any(condition["type"] == "PodScheduled" for condition in found["status"].get("conditions", ()))
+def _is_unschedulable(found: Object) -> bool:
+    conditions = found["status"].get("conditions", ())
+    return any((one["type"], one.get("reason")) == ("PodScheduled", "Unschedulable") for one in conditions)
 
 
 async def submit(server: api.Api, wanted: Sequence[Job]) -> list[Job]:

@@ -42,6 +42,11 @@ def scheduler_config(settings: Settings) -> dict[str, Any]:
     return {}
 
 
+def answers_for_errors(settings: Settings, name: str) -> bool:
+    """Whether scheduling errors fail a run. Without a `config`, their cause is a pod or a webhook, not a setting."""
+    return name == layout.SCHEDULER and flag(settings, name, "config") is not None
+
+
 def _option(settings: Settings, name: str, option: str, key: str, default: str) -> str:
     section = scheduler_config(settings).get("leaderElection") if name == layout.SCHEDULER else None
     in_file = section.get(key) if isinstance(section, dict) else None

@@ -16,7 +16,7 @@ from ..core.turns import Turn
 from ..core.view import View
 from ..errors import Refusal
 from ..host.host import label
-from . import api, blockers, default_rbac, health, reports, services, trial
+from . import api, authorization, blockers, default_rbac, health, reports, services, trial
 from .health import Health
 
 _TURN = Turn("masters")
@@ -73,7 +73,7 @@ def plan(view: View, server: Daemon, found: Health, untried: Collection[str], el
     first = _try(
         [daemon for daemon in others if daemon.name in elsewhere], "first try another master's new {}", trial.finish
     )
-    note = [default_rbac.note(view, server)] if found.unnoted or found.damaged else []
+    note = [default_rbac.note(view, server, found.damaged)] if found.unnoted or found.damaged else []
     # The master that leads changes first, so that its trial has no other leader to restart.
     changing = [daemon.name for daemon in others if daemon.name in untried and _changes(daemon)]
     turn = replace(_TURN, last=bool(changing) and changing[0] in found.led_elsewhere)
@@ -82,7 +82,7 @@ def plan(view: View, server: Daemon, found: Health, untried: Collection[str], el
         return [*files, *_start(view, server, first), *note, *last]
     if server.outdated:
         spare = []
-        if not unready:
+        if not unready and not found.denied:
             _check_not_the_last(view, host)
             text = "check that the other masters are ready"
             spare = [Step("spare master", host, text, lambda site: _spare(site, host))]
@@ -101,7 +101,7 @@ def _prove(daemons: Sequence[Daemon], found: Health, untried: Collection[str]) -
     """Plans to see a working leader of each program, and only then to save their configuration for rollback."""
     steady = [daemon for daemon in daemons if daemon.running and not daemon.outdated]
     revivals = [_revive(daemon, found.ailing[daemon.name]) for daemon in steady if daemon.name in found.ailing]
-    doubted = {*untried, *found.ailing, *found.leaderless}
+    doubted = {*untried, *found.ailing, *found.leaderless, *found.failing}
     tried = [daemon for daemon in daemons if daemon not in steady or daemon.name in doubted]
     vacant = [daemon.name for daemon in steady if daemon.name in found.leaderless]
     why = f" (no {' or '.join(vacant)} leads)" if vacant else ""
@@ -182,11 +182,15 @@ def _last(host: HostSettings, peers: Sequence[HostSettings]) -> Refusal:
     )
 
 
+async def _unsound(site: Site, view: View, host: HostSettings) -> str | None:
+    return await api.readiness(view, host)(site) or await authorization.denial(site, view, host)
+
+
 async def _spare(site: Site, host: HostSettings) -> None:
     """Waits for the other masters to be ready, and refuses if none is. A cluster's only master restarts regardless."""
     view = await site.view(host)
     known = _peers(view, host)
-    if all(map(view.sees, known)) and not any(await together(api.readiness(view, peer)(site) for peer in known)):
+    if all(map(view.sees, known)) and not any(await together(_unsound(site, view, peer) for peer in known)):
         return
     view = await site.fresh()
     peers = view.visible(_peers(view, host))
@@ -195,7 +199,10 @@ async def _spare(site: Site, host: HostSettings) -> None:
     async def obstacle() -> str | None:
         found = await together(api.readiness(view, peer)(site) for peer in peers)
         ready[:] = [peer for peer, why in zip(peers, found, strict=True) if why is None]
-        late = [peer.name for peer in peers if peer not in ready and view.keeps(peer, "master")]
+        # A run that was cut off may have left a peer with a configuration that is about to be rolled back.
+        denials = await together(authorization.denial(site, view, peer) for peer in ready)
+        sound = [peer for peer, denied in zip(ready, denials, strict=True) if not denied]
+        late = [peer.name for peer in peers if peer not in sound and view.keeps(peer, "master")]
         if late:
             site.voice.progress(f"{host.name}: waiting for {', '.join(late)} to be ready")
         return late[0] if late and not site.run.halted else None

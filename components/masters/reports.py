@@ -19,6 +19,12 @@ _SECONDS = 5
 # The work queues of the controllers that `jobs` can give something to do.
 _QUEUES = ("deployment", "replicaset", "certificate")
 _STUCK_SECONDS = 300
+# A sound scheduler has an error now and then, as when a pod is deleted while it is bound.
+_MANY_ERRORS = 3
+MEND_SCHEDULER = (
+    "Mend its config or its extenders, or delete the pods at fault. "
+    "To see the errors: kubectl get events -A --field-selector reason=FailedScheduling"
+)
 
 
 @dataclass(frozen=True)
@@ -34,6 +40,12 @@ class Report:
     idle: str | None = None
     # Whether a leader has started its controllers.
     started: bool = True
+    # For a leading scheduler, see `scheduling_errors`.
+    errors: int = 0
+
+    @property
+    def failing(self) -> bool:
+        return self.errors >= _MANY_ERRORS
 
 
 async def ask(site: Site, view: View, host: HostSettings, name: str) -> Report:
@@ -50,7 +62,7 @@ async def ask(site: Site, view: View, host: HostSettings, name: str) -> Report:
         if not _sum(metrics, "leader_election_master_status", f'name="{name}"'):
             return Report("standing by")
         if name == layout.SCHEDULER:
-            return Report("leading", idle_scheduler(metrics))
+            return Report("leading", idle_scheduler(metrics), errors=scheduling_errors(metrics))
         checks = await client.request("GET", "/healthz?verbose", seconds=_SECONDS)
     except https.NoAnswer:
         return Report("silent")
@@ -64,6 +76,16 @@ def idle_scheduler(metrics: str) -> str | None:
     waiting = _sum(metrics, "scheduler_pending_pods", 'queue="active"')
     tried = _sum(metrics, "scheduler_schedule_attempts_total")
     return "pods wait, and it has tried none" if waiting and not tried else None
+
+
+def scheduling_errors(metrics: str) -> int:
+    """Counts the attempts that ended in an error, if the scheduler has placed no pod and still retries some.
+
+    An unschedulable pod, such as the probe, proves nothing here: it never reaches an extender or a binding.
+    """
+    placed = _sum(metrics, "scheduler_schedule_attempts_total", 'result="scheduled"')
+    retried = sum(_sum(metrics, "scheduler_pending_pods", f'queue="{queue}"') for queue in ("active", "backoff"))
+    return int(_sum(metrics, "scheduler_schedule_attempts_total", 'result="error"')) if retried and not placed else 0
 
 
 def idle_controllers(metrics: str) -> str | None:

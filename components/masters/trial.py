@@ -30,6 +30,7 @@ LEAD_SECONDS, WORK_SECONDS = 90, 120
 _SUSPICIOUS_SECONDS = 6
 # Each look has every master render its metrics.
 _POLL_SECONDS = 0.2
+_PLACE = "place any of the pods that wait"
 
 
 class _Failed(Exception):
@@ -271,7 +272,11 @@ class _Trial:
                 site.voice.progress(f"{worker.host.name}: waiting for {self.name} to {waiting[0].text}")
                 return waiting[0].text
             report = await reports.ask(site, self.view, worker.host, self.name)
+            if wanted and report.errors and leaders.answers_for_errors(site.settings, self.name):
+                site.voice.progress(f"{worker.host.name}: waiting for {self.name} to {_PLACE}")
+                return _PLACE
             return None if report.started and report.state != "silent" else "start its controllers"
 
         if left := await until(WORK_SECONDS, obstacle):
-            raise _Failed(worker, f"led, but did not {left} in {WORK_SECONDS} s")
+            why = f": its attempts end in errors. {reports.MEND_SCHEDULER}" if left == _PLACE else ""
+            raise _Failed(worker, f"led, but did not {left} in {WORK_SECONDS} s{why}")

@@ -1,0 +1,42 @@
+"""Asks an API server whether its authorizers let the scheduler and the controller manager by.
+
+Neither `/readyz` nor Slipway's own requests show that, since `system:masters` bypasses every authorizer.
+"""
+
+from ..config import HostSettings
+from ..core import layout
+from ..core.site import Site, together
+from ..core.view import View
+from ..errors import SlipwayError
+from ..host.host import label
+from . import api, leaders
+
+_REVIEWS = "/apis/authorization.k8s.io/v1/subjectaccessreviews"
+
+
+async def denial(site: Site, view: View, host: HostSettings) -> str | None:
+    """Says which program an authorizer denies its lease. None if there is none, or if the server can't tell.
+
+    Only an outright denial counts. RBAC never gives one, so a lost role is left to the restart that mends it.
+    """
+
+    async def review(name: str) -> str | None:
+        namespace, _, lease = leaders.lease_path(view.settings, name).split("/")[-3:]
+        resource = {"group": "coordination.k8s.io", "version": "v1", "resource": "leases"}
+        attributes = {**resource, "namespace": namespace, "name": lease, "verb": "update"}
+        spec = {"user": f"system:{name}", "groups": ["system:authenticated"], "resourceAttributes": attributes}
+        try:
+            status = (await (await api.at(site, view, host)).call("POST", _REVIEWS, {"spec": spec}))["status"]
+        except SlipwayError:
+            return None
+        why = " ".join((status.get("evaluationError") or status.get("reason") or "it gives no reason").split())
+        return f"an authorizer denies system:{name} its lease: {why[:400]}" if status.get("denied") else None
+
+    return next(filter(None, await together(map(review, leaders.NAMES))), None)
+
+
+def finding(host: HostSettings, denied: str) -> str:
+    return (
+        f"{label(host)}: in {layout.API_SERVER}, {denied}. "
+        "Mend that authorizer, or change it in slipway:flags.apiserver or its file and run: pulumi up"
+    )

@@ -1,0 +1,64 @@
+"""Finds what keeps a control plane from working although all its services are ready. It changes nothing."""
+
+import contextlib
+
+from ..config import HostSettings
+from ..core import layout
+from ..core.site import Site, together
+from ..core.view import View
+from ..host import https
+from ..host.host import label
+from . import api, authorization, jobs, reports
+
+
+async def observe(site: Site, view: View) -> list[str]:
+    """Returns each fault, with what to do about it."""
+    masters = [host for host in view.settings.with_role("master") if not await api.obstacle(site, view, host)]
+    if not masters:
+        return []
+    found = await together(
+        [
+            *(_denied(site, view, host) for host in masters),
+            *(_failing_scheduler(site, view, host) for host in masters),
+            _dead_webhook(await api.at(site, view, masters[0])),
+        ]
+    )
+    return [fault for fault in found if fault]
+
+
+async def _denied(site: Site, view: View, host: HostSettings) -> str | None:
+    denied = await authorization.denial(site, view, host)
+    return denied and authorization.finding(host, denied)
+
+
+async def _failing_scheduler(site: Site, view: View, host: HostSettings) -> str | None:
+    if not view.facts(host).service(layout.SCHEDULER).running:
+        return None
+    report = await reports.ask(site, view, host, layout.SCHEDULER)
+    if not report.failing:
+        return None
+    return (
+        f"{label(host)}: {layout.SCHEDULER} has placed no pod, and {report.errors} attempts ended in an error. "
+        f"{reports.MEND_SCHEDULER}"
+    )
+
+
+async def _dead_webhook(server: api.Api) -> str | None:
+    """Names an admission webhook that can't be called, and so fails everyday writes. One that denies them works."""
+
+    async def attempt(kind: str, path: str, fields: jobs.Object) -> str | None:
+        body = {**fields, "metadata": {"name": jobs.NAME}}
+        with contextlib.suppress(https.NoAnswer):
+            reply = await server.client.request("POST", f"{path}?dryRun=All", body, 40)
+            if reply.status >= 500 and "failed calling webhook" in (error := api.message(reply)):
+                return f"The cluster can't create a {kind}: {error}. Mend that webhook, or delete its configuration."
+        return None
+
+    # Many webhooks leave kube-system out.
+    core, apps = "/api/v1/namespaces/default", "/apis/apps/v1/namespaces/default"
+    writes = [
+        attempt("Secret", f"{core}/secrets", {}),
+        attempt("Pod", f"{core}/pods", {"spec": {**jobs.pod_spec(), "serviceAccountName": "default"}}),
+        attempt("Deployment", f"{apps}/deployments", jobs.workload("deployment")),
+    ]
+    return next(filter(None, await together(writes)), None)
