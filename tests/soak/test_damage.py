@@ -1,4 +1,7 @@
-"""A seeded sample of the matrix's part `damage`, and proof that it can fail. `make soak ARGS=damage` runs the whole."""
+"""A seeded sample of the matrix's part `damage`, and proof that it can fail. `make soak ARGS=damage` runs the whole.
+
+The tests are one story: they share a cluster, and run in their order.
+"""
 
 import os
 from pathlib import Path

@@ -1,4 +1,7 @@
-"""A seeded sample of the matrix, and proof that it can fail. `make soak` runs the whole."""
+"""A seeded sample of the matrix, and proof that it can fail. `make soak` runs the whole.
+
+The tests are one story: they share a cluster, and run in their order.
+"""
 
 import os
 from pathlib import Path

@@ -1,4 +1,7 @@
-"""The container runtime, and power cuts that lose whatever was not synced. The tests run in order, on one cluster."""
+"""The container runtime, and power cuts that lose whatever was not synced.
+
+The tests are one story: they share a cluster, and run in their order.
+"""
 
 import pytest
 

@@ -1,4 +1,7 @@
-"""Three masters under systemd, on hardened hosts behind a bastion. The tests run in order, on one cluster."""
+"""Three masters under systemd, on hardened hosts behind a bastion.
+
+The tests are one story: they share a cluster, and run in their order.
+"""
 
 import re
 

@@ -1,4 +1,7 @@
-"""One master and two workers, through their life. The tests share the cluster, and each goes on from the last."""
+"""One master and two workers, through their life.
+
+The tests are one story: they share a cluster, and run in their order.
+"""
 
 import re
 import subprocess
