@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TypeVar
 
@@ -18,7 +18,7 @@ from .record import Marker, Record
 from .stored import Document, NewerFormat
 
 _ALL_SERVICES = tuple(name for names in layout.SERVICES.values() for name in names)
-_WAL_METADATA = 1
+_WAL_METADATA, _WAL_SNAPSHOT = 1, 5
 _DOCUMENTS: dict[str, type[Document]] = {layout.MARKER: Marker, layout.RECORD: Record, layout.KEYRING: Keyring}
 D = TypeVar("D", bound=Document)
 
@@ -40,6 +40,8 @@ class Data:
 
     cluster: int
     member: int
+    # The log has no entry yet, not even those that name the cluster's first members.
+    unwritten: bool = field(default=False, compare=False)
 
 
 @dataclass(frozen=True)
@@ -191,14 +193,27 @@ def read_log_head(head: bytes) -> Data | None:
         return None
     try:
         while head:
-            size, padding = int.from_bytes(head[:7], "little"), head[7] & 7
-            record, head = dict(_fields(head[8 : 8 + size])), head[8 + size + padding :]
+            record, head = _next_record(head)
             if record.get(1) == _WAL_METADATA and isinstance(body := record[3], bytes):
                 ids = {number: value for number, value in _fields(body) if isinstance(value, int)}
-                return Data(cluster=ids[2], member=ids[1])
+                return Data(cluster=ids[2], member=ids[1], unwritten=_is_unwritten(head))
     except (IndexError, KeyError):
         pass
     return Data(cluster=0, member=0)
+
+
+def _next_record(log: bytes) -> tuple[dict[int, int | bytes], bytes]:
+    size, padding = int.from_bytes(log[:7], "little"), log[7] & 7
+    return dict(_fields(log[8 : 8 + size])), log[8 + size + padding :]
+
+
+def _is_unwritten(rest: bytes) -> bool:
+    """Whether the ids are followed only by the empty snapshot with which etcd creates a log, and then by zeros."""
+    try:
+        record, rest = _next_record(rest)
+    except IndexError:
+        return False
+    return record.get(1) == _WAL_SNAPSHOT and rest[:8] == bytes(8)
 
 
 def _fields(message: bytes) -> Iterator[tuple[int, int | bytes]]:

@@ -82,7 +82,8 @@ def plan(view: View, cluster: Cluster, members: Mapping[HostSettings, Daemon], u
             [f"A restore onto {', '.join(recorded.founders)} is open, and other hosts are listed. {FINISH_RESTORE}"]
         )
     # An unfinished bootstrap with other members was never used, so it can be dropped.
-    founding = recorded if recorded and recorded.founders == listed else _fresh(view, listed)
+    goes_on = recorded and recorded.founders == listed and not _died_at_first_start(view, recorded)
+    founding = recorded if recorded and goes_on else _fresh(view, listed)
     steps = [
         *_stop_the_old(view, founding),
         *side_by_side(_prepare(view, founding, daemon) for daemon in members.values()),
@@ -98,6 +99,12 @@ def plan(view: View, cluster: Cluster, members: Mapping[HostSettings, Daemon], u
 
 def _holders(view: View, founding: Founding) -> list[HostSettings]:
     return [host for host in view.visible(view.enrolled("etcd")) if _is_founded(view, founding, host)]
+
+
+def _died_at_first_start(view: View, founding: Founding) -> bool:
+    """Whether a founder died between making its log and writing to it. etcd then starts with no members, for good."""
+    logs = (view.facts(host).data for host in _holders(view, founding))
+    return founding.snapshot is None and any(log and log.unwritten for log in logs)
 
 
 def _is_overtaken(view: View, restore: Founding, listed: tuple[str, ...]) -> bool:
