@@ -23,3 +23,7 @@ class Unreachable(SlipwayError):
 
 class LoginRefused(SlipwayError):
     """A host answered, but we may not or must not log in. Trying again would not help."""
+
+
+def findings_of(error: SlipwayError) -> tuple[str, ...]:
+    return error.findings if isinstance(error, Refusal) else (str(error),)

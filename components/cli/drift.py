@@ -8,7 +8,7 @@ from ..core import graph
 from ..core.keyring import Identity
 from ..core.resource import Resource
 from ..core.site import Site, together
-from ..errors import Refusal, SlipwayError
+from ..errors import SlipwayError, findings_of
 from ..hooks.job import Job
 from ..lifecycle import guard, ownership, transitions
 from ..lifecycle.kinds import KINDS
@@ -30,7 +30,7 @@ async def preview(stack: Stack, site: Site) -> Preview:
         try:
             return await resource.changes() or await _in_state(node, resource)
         except SlipwayError as error:
-            found.refusals += findings(error)
+            found.refusals += findings_of(error)
             return []
 
     def declared(node: graph.Node) -> Resource:
@@ -45,7 +45,7 @@ async def preview(stack: Stack, site: Site) -> Preview:
     try:
         await guard.check(site, stack.known)
     except SlipwayError as error:
-        found.refusals += findings(error)
+        found.refusals += findings_of(error)
     view = await site.view()
     if ownership.findings(view, stack.known):
         return found
@@ -80,7 +80,3 @@ def hook_changes(settings: Settings, state: State) -> Iterator[str]:
                 yield f"{host.name}: note the new settings of the hook {hook.name} in the state"
     for host_name, hook_name in ran:
         yield f"{host_name}: undo the hook {hook_name}"
-
-
-def findings(error: SlipwayError) -> tuple[str, ...]:
-    return error.findings if isinstance(error, Refusal) else (str(error),)

@@ -8,7 +8,7 @@ from ..core import layout
 from ..core.facts import Facts
 from ..core.site import Site, together
 from ..core.view import View
-from ..errors import SlipwayError
+from ..errors import SlipwayError, findings_of
 from ..etcd.observe import Cluster, observe
 from ..host.host import quoted
 from ..host.lock import HOLDER
@@ -67,7 +67,7 @@ async def examine(stack: Stack, site: Site) -> Seen:
         seen.drift, seen.warnings = preview.changes, preview.warnings
         seen.refusals += preview.refusals
     except SlipwayError as error:
-        seen.refusals += drift.findings(error)
+        seen.refusals += findings_of(error)
     return seen
 
 

@@ -14,7 +14,7 @@ from ..certificates.keyring import new_identity
 from ..config import HostSettings, Settings, from_pulumi, resolve
 from ..core import graph
 from ..core.keyring import Identity
-from ..errors import Refusal, SlipwayError
+from ..errors import Refusal, SlipwayError, findings_of
 from ..lifecycle import claim
 from ..workspace.files import read_yaml
 from ..workspace.terminal import say
@@ -118,7 +118,7 @@ class _Sources:
                 wanted = state.settings(graph.KEYRING)
                 raw = json.loads(wanted.to_json()) if wanted else None
         except SlipwayError as error:
-            errors = error.findings if isinstance(error, Refusal) else (str(error),)
+            errors = findings_of(error)
         return cls(engine, name is not None, state, config, raw, wanted, errors, applied)
 
     @property

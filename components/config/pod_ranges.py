@@ -6,6 +6,7 @@ from ipaddress import IPv4Network, IPv6Network, ip_network
 
 from .base import MASK
 from .draft import Draft, Gap
+from .flag_values import is_false, last
 
 _FLAG = "node-cidr-mask-size"
 _DEFAULT_MASKS = {4: 24, 6: 64}
@@ -22,7 +23,7 @@ def pod_ranges(settings: Draft) -> None:
     block, flags = ip_network(settings.network.pods), settings.flags.controller_manager
     # To the controller manager, the last value counts, and 0 is unset.
     given = {flag: texts[-1] for flag, texts in flags.items() if flag.startswith(_FLAG) and texts and texts[-1] != "0"}
-    allocates = (flags.get("allocate-node-cidrs") or ("true",))[-1].lower() not in ("false", "f", "0")
+    allocates = not is_false(last(flags.get("allocate-node-cidrs")))
     if not given:
         mask = _DEFAULT_MASKS[block.version]
         if not mask - 16 <= block.prefixlen <= mask:

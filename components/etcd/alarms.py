@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from ..config import Settings
-from ..core import flags
+from ..config.flag_values import last
 from ..core.site import Site
 from ..core.steps import Step
 from ..core.view import View
@@ -21,7 +21,7 @@ _FULL = 0.9
 
 def quota(settings: Settings) -> int | None:
     """The size that the database may reach. None if the operator has turned the limit off."""
-    text = next(reversed(flags.values(settings.flags.etcd.get("quota-backend-bytes"))), "0")
+    text = last(settings.flags.etcd.get("quota-backend-bytes"))
     number = int(text) if text.removeprefix("-").isdecimal() else 0
     return None if number < 0 else number or _DEFAULT_QUOTA
 

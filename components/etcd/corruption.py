@@ -18,6 +18,7 @@ from ..errors import Refusal, SlipwayError
 from ..host import https
 from ..host.host import label
 from . import membership, reconfigure, seats
+from .alarms import disarm
 from .api import Etcd, Rejected
 from .observe import Cluster, api, ask
 
@@ -76,10 +77,7 @@ async def _clear(site: Site) -> None:
     cluster = await ask(site, view)
     if cluster.leader is None:
         raise SlipwayError("etcd has no leader. Run again.")
-    etcd = await api(site, view, cluster.voters()[0])
-    for alarm in await etcd.alarms():
-        if alarm.name == CORRUPT:
-            await etcd.disarm(alarm)
+    await disarm(await api(site, view, cluster.voters()[0]), lambda alarm: alarm.name == CORRUPT)
 
 
 async def agree(site: Site, view: View, hosts: Sequence[HostSettings]) -> bool:

@@ -1,12 +1,11 @@
 """Re-encrypts Secrets that are under old keys. Each Secret's key is read from etcd, never taken from the API."""
 
-import posixpath
 import re
 from collections.abc import AsyncIterator, Collection
 from dataclasses import dataclass, field
 
 from ..config import Settings
-from ..core import evidence, flags, layout
+from ..core import evidence, layout
 from ..core.site import Site, together
 from ..core.steps import Step
 from ..core.view import View
@@ -15,7 +14,7 @@ from ..etcd import alarms, observe
 from ..etcd.api import Etcd
 from ..host.host import label
 from ..host.system import MIB
-from ..masters import api, blockers, secrets
+from ..masters import api, blockers, pins, secrets
 
 _ENVELOPE = re.compile(rb"k8s:enc:secretbox:v1:(\w+):")
 # etcd's pages are never quite full, so a value takes more room than its size.
@@ -47,8 +46,7 @@ class Census:
 
 
 def prefix(settings: Settings) -> str:
-    chosen = next(reversed(flags.values(settings.flags.apiserver.get("etcd-prefix"))), "/registry")
-    return posixpath.normpath("/" + f"{chosen}/secrets".lstrip("/")) + "/"
+    return pins.prefix(settings.flags.apiserver).rstrip("/") + "/secrets/"
 
 
 async def _pages(etcd: Etcd, settings: Settings) -> AsyncIterator[list[Stored]]:

@@ -73,7 +73,7 @@ async def _served(client: https.Client, path: str) -> x509.Certificate:
 
 async def _signer(site: Site, view: View, host: HostSettings) -> str | None:
     """Has a master issue a short token, to see which key signs it. Without service accounts there are no tokens."""
-    server = api.Api(await access.api_server(site, view, host))
+    server = await api.at(site, view, host)
     for account in (await server.call("GET", "/api/v1/namespaces/kube-system/serviceaccounts?limit=1"))["items"]:
         path = f"/api/v1/namespaces/kube-system/serviceaccounts/{quote(account['metadata']['name'])}/token"
         # No server takes a token for this audience.

@@ -10,7 +10,7 @@ from ..config import HostSettings, Upgrade
 from ..core.site import Halted, Site, together
 from ..core.steps import Step, converge
 from ..core.turns import Turn, Turns
-from ..errors import Refusal, SlipwayError
+from ..errors import SlipwayError, findings_of
 
 TURN = Turn("workers")
 Plan = Callable[[Site], Awaitable[Sequence[Step]]]
@@ -97,5 +97,5 @@ class Lanes:
             async with self._room:
                 await converge(lane, lambda: plan(lane))
         except SlipwayError as error:
-            text = "\n".join(error.findings) if isinstance(error, Refusal) else str(error)
+            text = "\n".join(findings_of(error))
             self.failures[name] = text if text.startswith((name, f"{name.split()[0]}:")) else f"{name}: {text}"
